@@ -1,1 +1,66 @@
-fn main() {}
+//! The command line of `cargo xtask`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::{bench, demo, guests, interop, lint, testing};
+
+/// Set-up, builds, guest tests and benchmarks. Missing tools are installed on the way.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Boot a guest, profile it, print the top functions and leave a flame graph in target/demo
+    Demo {
+        #[arg(default_value = guests::DEFAULT)]
+        guest: String,
+    },
+    /// Run the host tests, the loom models and the guest tests
+    Test,
+    /// Run the guest tests
+    QemuTest {
+        /// Only the tests whose GUEST::NAME contains this
+        filter: Option<String>,
+    },
+    /// Boot a guest, with its console on stdout
+    Qemu {
+        #[arg(default_value = guests::DEFAULT)]
+        guest: String,
+        #[command(flatten)]
+        options: guests::BootOptions,
+    },
+    /// Check formatting, clippy, and that kernel-prof compiles for every supported target
+    Lint,
+    /// Run the checks that need other people's programs
+    Interop {
+        /// Only the checks whose name contains this
+        filter: Option<String>,
+    },
+    /// Measure every figure, beside its peer's and its target
+    Bench(bench::Options),
+}
+
+fn run(task: Task) -> Result<ExitCode> {
+    match task {
+        Task::Demo { guest } => demo::run(guests::find(&guest)?)?,
+        Task::Test => {
+            testing::host_tests()?;
+            guests::test(None)?;
+        }
+        Task::QemuTest { filter } => guests::test(filter.as_deref())?,
+        Task::Qemu { guest, options } => {
+            return Ok(ExitCode::from((guests::find(&guest)?.boot)(&options)?));
+        }
+        Task::Lint => lint::run()?,
+        Task::Interop { filter } => interop::run(filter.as_deref())?,
+        Task::Bench(options) => bench::run(&options)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    run(Task::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

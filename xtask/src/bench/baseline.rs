@@ -1,0 +1,62 @@
+//! The recorded figures: one a line, as `NAME = VALUE`.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Figure, number};
+use crate::paths;
+
+const FILE: &str = "xtask/baseline.txt";
+const TOLERANCE: f64 = 1.05;
+
+pub struct Baseline(BTreeMap<String, f64>);
+
+impl Baseline {
+    pub fn load() -> Result<Self> {
+        let text = fs::read_to_string(paths::root().join(FILE)).context(FILE)?;
+        let entries = text.lines().map(|line| {
+            line.rsplit_once(" = ")
+                .and_then(|(name, value)| Some((name.to_owned(), value.parse().ok()?)))
+                .with_context(|| format!("{FILE}: {line:?} is not `NAME = VALUE`"))
+        });
+        entries.collect::<Result<_>>().map(Self)
+    }
+
+    pub fn check(&self, figures: &[Figure]) -> Result<()> {
+        let complaint = |Figure { name, value, .. }: &Figure| match self.0.get(name) {
+            Some(recorded) if *value <= recorded * TOLERANCE => None,
+            Some(recorded) => Some(format!("{name} rose from {recorded} to {}", number(*value))),
+            None => Some(format!("{name} is not in {FILE}")),
+        };
+        let complaints: Vec<String> = figures.iter().filter_map(complaint).collect();
+        ensure!(
+            complaints.is_empty(),
+            "{}\nhelp: if that is intended, run `cargo xtask bench --save`",
+            complaints.join("\n")
+        );
+        Ok(())
+    }
+
+    pub fn save_with(mut self, figures: &[Figure]) -> Result<()> {
+        self.0.extend(figures.iter().map(|figure| (figure.name.clone(), figure.value)));
+        let lines = self.0.iter().map(|(name, value)| format!("{name} = {}\n", number(*value)));
+        fs::write(paths::root().join(FILE), lines.collect::<String>()).context(FILE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gate_allows_five_percent_and_no_unrecorded_figure() {
+        let baseline = Baseline(BTreeMap::from([("tick".to_owned(), 200.0)]));
+        let passes = |name, value| baseline.check(&[Figure::new(name, value, "")]).is_ok();
+        assert!(passes("tick", 210.0));
+        assert!(!passes("tick", 211.0));
+        assert!(!passes("tick", f64::NAN));
+        assert!(!passes("tock", 1.0));
+    }
+}

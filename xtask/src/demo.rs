@@ -1,0 +1,23 @@
+//! The main job, end to end: boot, profile, print the top functions, draw a flame graph.
+
+use anyhow::Result;
+
+use crate::guests::Guest;
+use crate::paths;
+use crate::process::Run;
+
+const REPORT_LINES: usize = 30;
+
+/// Runs the demonstration of one guest.
+pub fn run(guest: &Guest) -> Result<()> {
+    let directory = paths::output("demo")?;
+    let capture = (guest.demo)(&directory.join("capture.prof"))?;
+    println!();
+    for line in capture.command(&["report"])?.read()?.lines().take(REPORT_LINES) {
+        println!("{line}");
+    }
+    let graph = directory.join("flamegraph.svg");
+    capture.command(&["flamegraph"])?.arg("-o").arg(&graph).run()?;
+    println!("\ncapture:     {}\nflame graph: {}", capture.path.display(), graph.display());
+    Ok(())
+}

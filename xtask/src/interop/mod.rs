@@ -1,0 +1,15 @@
+//! The checks that need other people's programs or files.
+
+use anyhow::Result;
+
+use crate::testing::{self, Test};
+
+/// Every check, by the program that it needs.
+#[rustfmt::skip]
+const ALL: &[(&str, &[Test])] = &[
+];
+
+/// Runs the checks whose name contains `filter`.
+pub fn run(filter: Option<&str>) -> Result<()> {
+    testing::run(ALL.iter().copied(), filter)
+}

@@ -1,0 +1,14 @@
+//! The project's tooling: set-up, builds, guest tests and benchmarks.
+
+pub mod bench;
+pub mod cargo;
+pub mod demo;
+pub mod guests;
+pub mod interop;
+pub mod lint;
+pub mod paths;
+pub mod process;
+pub mod prof;
+pub mod provision;
+pub mod qemu;
+pub mod testing;
