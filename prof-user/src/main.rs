@@ -1,1 +1,5 @@
-fn main() {}
+//! The `prof` command.
+
+fn main() -> std::process::ExitCode {
+    prof_user::cli::main()
+}

@@ -1,0 +1,91 @@
+//! The command line: which commands exist, and how each ends.
+
+#[cfg(feature = "analysis")]
+pub mod host;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::{failure, guest};
+
+const EXAMPLES: &str = "\
+Examples:
+  In the guest:
+    prof /dev/ttyS1 -n                 stream samples, the boot's included, until Enter
+    prof record -o /dev/ttyS1 make     sample while a command runs
+  On the host:
+    prof recv /dev/ttyUSB0 -o run.prof
+    prof report run.prof --elf kernel.elf
+    prof flamegraph run.prof --elf kernel.elf --root sysroot -o run.svg
+
+A FILE that is named like a command is written ./report.
+Exit status: 0 for success, also with a damaged capture; 1 for a failure; 2 for bad usage.";
+
+/// Records kernel-prof captures in the guest, and turns them into answers on the host
+#[derive(Debug, Parser)]
+#[command(name = "prof", version, after_help = EXAMPLES)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    copy: guest::CopyArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Guest(guest::Command),
+    #[cfg(feature = "analysis")]
+    #[command(flatten)]
+    Host(Box<host::Command>),
+}
+
+/// The commands that a build may lack. They are never taken for the name of a file to write.
+const OPTIONAL_COMMANDS: &[&str] = &[
+    "annotate",
+    "completions",
+    "diff",
+    "dump",
+    "export",
+    "flamegraph",
+    "info",
+    "man",
+    "ps",
+    "recv",
+    "report",
+    "top",
+    "unwind-table",
+];
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    run().unwrap_or_else(|error| failure::report(&error))
+}
+
+fn run() -> Result<ExitCode> {
+    refuse_absent_command()?;
+    let cli = Cli::parse();
+    match cli.command {
+        None => cli.copy.run(),
+        Some(Command::Guest(command)) => command.run(),
+        #[cfg(feature = "analysis")]
+        Some(Command::Host(command)) => command.run().map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn refuse_absent_command() -> Result<(), failure::Failure> {
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    match OPTIONAL_COMMANDS.iter().find(|name| first == **name) {
+        Some(name) if !<Command as clap::Subcommand>::has_subcommand(name) => {
+            Err(failure::Failure::usage(format!("this build of prof has no `{name}` command"))
+                .help(format!(
+                    "use a build with the default features, on the host; \
+                     to record into a file of that name, write ./{name}"
+                )))
+        }
+        _ => Ok(()),
+    }
+}

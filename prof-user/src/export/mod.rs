@@ -1,0 +1,3 @@
+//! Other viewers' formats, each written from a [`Profile`](crate::profile::Profile).
+
+pub mod folded;

@@ -1,0 +1,193 @@
+//! What a capture holds, counted in constant memory. `info`, `recv` and every heading use it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::input::Format;
+use crate::record::{Damage, End, Event, Header, Record, Sample, Sink, Space, Totals};
+
+/// How many damaged stretches are kept to be shown. All are counted.
+const KEPT_DAMAGE: usize = 8;
+
+/// A sink that counts records.
+#[derive(Clone, Debug, Default)]
+pub struct Summary {
+    /// Set by whoever read the capture.
+    pub format: Option<Format>,
+    /// The latest.
+    pub header: Header,
+    /// One for each event of each section, in the order of their appearance.
+    pub events: Vec<EventSummary>,
+    /// Sample records, and the hits in histogram bins.
+    pub samples: u64,
+    pub user: u64,
+    pub idle: u64,
+    pub masked: u64,
+    pub late: u64,
+    /// Ticks that never came, which the weights of later samples stand for.
+    pub missed: u64,
+    /// Samples whose stack reached the depth limit.
+    pub truncated: u64,
+    /// Samples with a walk that broke off, by the first reason.
+    pub broken: BTreeMap<End, u64>,
+    /// Dropped by the kernel.
+    pub lost: u64,
+    /// Samples that damage cost, with one for each stretch whose cost is unknown.
+    pub damaged: u64,
+    pub damaged_stretches: u64,
+    /// The first few.
+    pub damage: Vec<Damage>,
+    /// The sum over the streams that were read to their end.
+    pub totals: Option<Totals>,
+    pub cpus: BTreeSet<u32>,
+    pub bins: u64,
+    pub saturated_bins: u64,
+    pub task_records: u64,
+    pub mapping_records: u64,
+    pub unknown_records: u64,
+    pub console_bytes: u64,
+    section: u32,
+    /// For each event of the current section, its index in `events`.
+    current: Vec<usize>,
+    /// The last index in `events` of each section and event name.
+    known: BTreeMap<(u32, String), usize>,
+    /// What loss records have reported since the last end of a stream.
+    lost_in_stream: u64,
+    last_cpu: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct EventSummary {
+    pub section: u32,
+    pub event: Event,
+    pub randomised: Option<bool>,
+    pub samples: u64,
+    /// The earliest and the latest sample.
+    pub times_ns: Option<(u64, u64)>,
+}
+
+impl Summary {
+    /// The index in `events` of the current section's event with this index.
+    pub fn event_index(&mut self, event: usize) -> usize {
+        match self.current.get(event) {
+            Some(&index) => index,
+            None if event == 0 => self.declare(&Event::clock(), None),
+            None => {
+                let unnamed =
+                    Event { name: format!("event-{event}"), code: None, ..Event::clock() };
+                self.declare(&unnamed, None)
+            }
+        }
+    }
+
+    fn declare(&mut self, event: &Event, randomised: Option<bool>) -> usize {
+        let (section, next) = (self.section, self.events.len());
+        let index = self.known.entry((section, event.name.clone())).or_insert(next);
+        if self.events.get(*index).is_none_or(|known| known.event != *event) {
+            *index = next;
+            let event = event.clone();
+            self.events.push(EventSummary {
+                section,
+                event,
+                randomised,
+                samples: 0,
+                times_ns: None,
+            });
+        }
+        *index
+    }
+
+    /// The time that the sections span, without the pauses between them.
+    pub fn duration_ns(&self) -> Option<u64> {
+        let mut sections: BTreeMap<u32, (u64, u64)> = BTreeMap::new();
+        for event in &self.events {
+            if let Some((first, last)) = event.times_ns {
+                let span = sections.entry(event.section).or_insert((first, last));
+                *span = (span.0.min(first), span.1.max(last));
+            }
+        }
+        let spans = sections.values().map(|(first, last)| last - first);
+        spans.reduce(u64::saturating_add).filter(|_| !self.header.raw_times)
+    }
+
+    fn count(&mut self, event: usize, space: Space, cpu: Option<u32>, samples: u64) -> usize {
+        let index = self.event_index(event);
+        add(&mut self.events[index].samples, samples);
+        add(&mut self.samples, samples);
+        add(&mut self.user, if space == Space::User { samples } else { 0 });
+        if cpu != self.last_cpu {
+            self.last_cpu = cpu;
+            self.cpus.extend(cpu);
+        }
+        index
+    }
+
+    fn sample(&mut self, sample: &Sample) {
+        let index = self.count(sample.event, sample.stack.space(), sample.cpu, 1);
+        if let Some(time) = sample.time_ns {
+            let span = self.events[index].times_ns.get_or_insert((time, time));
+            *span = (span.0.min(time), span.1.max(time));
+        }
+        self.idle += u64::from(sample.idle);
+        self.masked += u64::from(sample.masked);
+        self.late += u64::from(sample.late);
+        add(&mut self.missed, u64::from(sample.weight.saturating_sub(1)));
+        let ends = || sample.stack.segments().map(|segment| segment.end);
+        self.truncated += u64::from(ends().any(|end| end == End::DepthLimit));
+        if let Some(end) = ends().find(|end| end.is_broken()) {
+            *self.broken.entry(end).or_default() += 1;
+        }
+    }
+
+    fn end(&mut self, totals: Totals) {
+        // A loss record may itself have been damaged on the line.
+        add(&mut self.lost, totals.lost.saturating_sub(self.lost_in_stream));
+        self.lost_in_stream = 0;
+        let sum = self.totals.get_or_insert_default();
+        add(&mut sum.taken, totals.taken);
+        add(&mut sum.delivered, totals.delivered);
+        add(&mut sum.lost, totals.lost);
+        add(&mut sum.filtered, totals.filtered);
+        add(&mut sum.drained, totals.drained);
+    }
+}
+
+/// Counts come from the input, so any of them may be absurd.
+fn add(sum: &mut u64, count: u64) {
+    *sum = sum.saturating_add(count);
+}
+
+impl Sink for Summary {
+    fn record(&mut self, record: Record<'_>) {
+        match record {
+            Record::Header(header) => self.header.clone_from(header),
+            Record::Section(section) => {
+                self.section = section.id;
+                let events = section.events.iter();
+                self.current =
+                    events.map(|event| self.declare(event, section.randomised)).collect();
+            }
+            Record::Sample(sample) => self.sample(sample),
+            Record::Bin(bin) => {
+                self.count(0, bin.space, bin.cpu, bin.count);
+                self.bins += 1;
+                self.saturated_bins += u64::from(bin.saturated);
+            }
+            Record::Task(_) | Record::Arguments { .. } => self.task_records += 1,
+            Record::Mapping(_) => self.mapping_records += 1,
+            Record::Loss(loss) => {
+                add(&mut self.lost, loss.samples);
+                add(&mut self.lost_in_stream, loss.samples);
+            }
+            Record::Damage(damage) => {
+                add(&mut self.damaged, damage.samples.unwrap_or(1));
+                self.damaged_stretches += 1;
+                if self.damage.len() < KEPT_DAMAGE {
+                    self.damage.push(damage.clone());
+                }
+            }
+            Record::End(totals) => self.end(totals),
+            Record::Console(text) => self.console_bytes += text.len() as u64,
+            Record::Unknown { .. } => self.unknown_records += 1,
+        }
+    }
+}

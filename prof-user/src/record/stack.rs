@@ -1,0 +1,148 @@
+//! A stack as it was sampled: raw addresses, in segments.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Space {
+    Kernel,
+    User,
+}
+
+/// Why a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum End {
+    Complete,
+    DepthLimit,
+    Unreadable,
+    Misaligned,
+    NotAscending,
+    NotCode,
+    NoUnwindInfo,
+    StaleTable,
+    /// The format does not say.
+    Unknown,
+}
+
+impl End {
+    /// In the order of their declaration.
+    pub const ALL: [Self; 9] = [
+        Self::Complete,
+        Self::DepthLimit,
+        Self::Unreadable,
+        Self::Misaligned,
+        Self::NotAscending,
+        Self::NotCode,
+        Self::NoUnwindInfo,
+        Self::StaleTable,
+        Self::Unknown,
+    ];
+
+    /// Whether the walk met something that it could not follow.
+    pub fn is_broken(self) -> bool {
+        !matches!(self, Self::Complete | Self::DepthLimit | Self::Unknown)
+    }
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Complete => "complete",
+            Self::DepthLimit => "depth limit",
+            Self::Unreadable => "unreadable frame",
+            Self::Misaligned => "misaligned frame",
+            Self::NotAscending => "frames not ascending",
+            Self::NotCode => "return address outside code",
+            Self::NoUnwindInfo => "no unwind information",
+            Self::StaleTable => "stale unwind table",
+            Self::Unknown => "not recorded",
+        })
+    }
+}
+
+/// One walk: of the kernel, of kernel code that an interrupt entered, or of the user program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment<'a> {
+    pub space: Space,
+    /// Innermost first. All but the first are return addresses.
+    pub addresses: &'a [u64],
+    /// The first address is a return address too, as in a software event, not an interrupted PC.
+    pub starts_at_return: bool,
+    /// The link register; on x86, the words at sp and one above it. Only those that are code.
+    pub hints: [Option<u64>; 2],
+    /// An unwind table walked it, not the frame pointers.
+    pub by_table: bool,
+    pub end: End,
+}
+
+impl<'a> Segment<'a> {
+    /// An interrupted PC and its callers, of which the format says no more.
+    pub fn plain(space: Space, addresses: &'a [u64]) -> Self {
+        let (hints, end) = ([None; 2], End::Unknown);
+        Self { space, addresses, starts_at_return: false, hints, by_table: false, end }
+    }
+}
+
+/// Segments, innermost first, in one buffer that is cheap to refill, hash and compare.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Stack {
+    /// For each segment: a word of flags, end and length; its hints; its addresses.
+    words: Vec<u64>,
+}
+
+const USER: u64 = 1;
+const STARTS_AT_RETURN: u64 = 2;
+const BY_TABLE: u64 = 4;
+const HAS_HINT: [u64; 2] = [8, 16];
+const END_SHIFT: u32 = 8;
+const LENGTH_SHIFT: u32 = 16;
+
+impl Stack {
+    pub fn clear(&mut self) {
+        self.words.clear();
+    }
+
+    /// Adds a segment outside those that are there.
+    pub fn push(&mut self, segment: Segment<'_>) {
+        let flag = |set: bool, bit: u64| if set { bit } else { 0 };
+        self.words.push(
+            flag(segment.space == Space::User, USER)
+                | flag(segment.starts_at_return, STARTS_AT_RETURN)
+                | flag(segment.by_table, BY_TABLE)
+                | flag(segment.hints[0].is_some(), HAS_HINT[0])
+                | flag(segment.hints[1].is_some(), HAS_HINT[1])
+                | (segment.end as u64) << END_SHIFT
+                | (segment.addresses.len() as u64) << LENGTH_SHIFT,
+        );
+        self.words.extend(segment.hints.into_iter().flatten());
+        self.words.extend_from_slice(segment.addresses);
+    }
+
+    /// Innermost first.
+    pub fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
+        let mut rest = self.words.as_slice();
+        std::iter::from_fn(move || {
+            let head = *rest.split_off_first()?;
+            let hints = HAS_HINT
+                .map(|bit| if head & bit == 0 { None } else { rest.split_off_first().copied() });
+            Some(Segment {
+                space: if head & USER == 0 { Space::Kernel } else { Space::User },
+                addresses: rest.split_off(..(head >> LENGTH_SHIFT) as usize)?,
+                starts_at_return: head & STARTS_AT_RETURN != 0,
+                hints,
+                by_table: head & BY_TABLE != 0,
+                end: End::ALL[usize::from((head >> END_SHIFT) as u8)],
+            })
+        })
+    }
+
+    /// The mode that the CPU was in. Astral's format gives user ticks an empty user segment.
+    pub fn space(&self) -> Space {
+        self.segments().next().map_or(Space::Kernel, |segment| segment.space)
+    }
+}
+
+impl fmt::Debug for Stack {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.segments()).finish()
+    }
+}

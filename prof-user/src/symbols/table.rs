@@ -1,0 +1,117 @@
+//! Functions by address, from an ELF symbol table or from the text of `nm`.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+
+/// A function, at link-time addresses and without the Thumb bit.
+#[derive(Clone, Debug)]
+pub struct Symbol {
+    /// Still mangled.
+    pub name: Cow<'static, str>,
+    pub range: Range<u64>,
+}
+
+#[derive(Debug, Default)]
+pub struct SymbolTable {
+    /// Sorted, with one for each start address.
+    symbols: Vec<Symbol>,
+}
+
+struct Candidate {
+    symbol: Symbol,
+    /// Without a size it lasts until the next symbol, within its range.
+    sized: bool,
+    weak: bool,
+    global: bool,
+}
+
+/// How far the last symbol of a map is taken to reach.
+const LAST_SYMBOL_SIZE: u64 = 4096;
+
+impl SymbolTable {
+    pub fn from_elf(file: &object::File<'static>) -> Self {
+        let thumb_bit = u64::from(file.architecture() == object::Architecture::Arm);
+        let candidates = file.symbols().chain(file.dynamic_symbols()).filter_map(|symbol| {
+            let section = file.section_by_index(symbol.section_index()?).ok()?;
+            let name = String::from_utf8_lossy(symbol.name_bytes().ok()?);
+            // Assembly labels have no type. `$t`, `$x` and `.L1` mark places, not functions.
+            let is_label = matches!(symbol.kind(), SymbolKind::Unknown | SymbolKind::Label)
+                && section.kind() == SectionKind::Text
+                && !name.starts_with(['$', '.']);
+            if name.is_empty() || !(symbol.kind() == SymbolKind::Text || is_label) {
+                return None;
+            }
+            let start = symbol.address() & !thumb_bit;
+            let sized = symbol.size() != 0;
+            let end = match sized {
+                true => start.saturating_add(symbol.size()),
+                false => section.address().saturating_add(section.size()),
+            };
+            let (weak, global) = (symbol.is_weak(), symbol.is_global());
+            Some(Candidate { symbol: Symbol { name, range: start..end }, sized, weak, global })
+        });
+        Self::new(candidates.collect())
+    }
+
+    /// Reads the `ADDRESS TYPE NAME` lines of a `System.map` or of `/proc/kallsyms`.
+    pub fn from_map(text: &'static str) -> Self {
+        let mut lines: Vec<(u64, char, &str)> = text.lines().filter_map(map_line).collect();
+        lines.sort_by_key(|line| line.0);
+        let functions = lines.iter().filter(|line| matches!(line.1, 't' | 'T' | 'w' | 'W'));
+        let candidates = functions.map(|&(start, kind, name)| {
+            let next = lines.get(lines.partition_point(|line| line.0 <= start));
+            let end = next.map_or(start.saturating_add(LAST_SYMBOL_SIZE), |line| line.0);
+            let symbol = Symbol { name: name.into(), range: start..end };
+            Candidate { symbol, sized: true, weak: matches!(kind, 'w' | 'W'), global: kind == 'T' }
+        });
+        Self::new(candidates.collect())
+    }
+
+    fn new(mut candidates: Vec<Candidate>) -> Self {
+        // Among aliases the choice is that of Linux perf, so that both tools use the same names.
+        candidates.sort_by_key(|Candidate { symbol, sized, weak, global }| {
+            let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
+            (symbol.range.start, !sized, *weak, !global, underscores, Reverse(symbol.name.len()))
+        });
+        candidates.dedup_by_key(|candidate| candidate.symbol.range.start);
+        let mut symbols: Vec<Symbol> = Vec::with_capacity(candidates.len());
+        let mut sized_end = 0;
+        for Candidate { symbol, sized, .. } in candidates {
+            if sized {
+                sized_end = symbol.range.end;
+            } else if symbol.range.start < sized_end {
+                // A label inside a function.
+                continue;
+            }
+            if let Some(previous) = symbols.last_mut() {
+                previous.range.end = previous.range.end.min(symbol.range.start);
+            }
+            symbols.push(symbol);
+        }
+        symbols.retain(|symbol| !symbol.range.is_empty());
+        Self { symbols }
+    }
+
+    /// The function that holds this address.
+    pub fn find(&self, address: u64) -> Option<&Symbol> {
+        let after = self.symbols.partition_point(|symbol| symbol.range.start <= address);
+        self.symbols[..after].last().filter(|symbol| symbol.range.contains(&address))
+    }
+
+    /// In the order of their addresses.
+    pub fn all(&self) -> &[Symbol] {
+        &self.symbols
+    }
+}
+
+/// The address, type and name on one line of a map.
+pub fn map_line(line: &str) -> Option<(u64, char, &str)> {
+    let (address, rest) = line.trim_start_matches('\u{FEFF}').trim().split_once(' ')?;
+    let (kind, name) = rest.split_once(' ')?;
+    // kallsyms has the module after a tab.
+    let name = name.split('\t').next().filter(|name| !name.starts_with('$'))?;
+    Some((u64::from_str_radix(address, 16).ok()?, kind.parse().ok()?, name))
+}

@@ -1,0 +1,77 @@
+//! Messages on standard error, colour, and names that cannot command a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use clap::builder::styling::{AnsiColor, Style};
+
+/// Prints `error: MESSAGE`.
+pub fn error(message: impl Display) {
+    say(AnsiColor::Red, "error", &message);
+}
+
+/// Prints `warning: MESSAGE`.
+pub fn warning(message: impl Display) {
+    say(AnsiColor::Yellow, "warning", &message);
+}
+
+/// Prints `note: MESSAGE`.
+pub fn note(message: impl Display) {
+    say(AnsiColor::Cyan, "note", &message);
+}
+
+/// Prints `help: MESSAGE`, the fix for the error or warning before it.
+pub fn help(message: impl Display) {
+    say(AnsiColor::Green, "help", &message);
+}
+
+fn say(colour: AnsiColor, label: &str, message: &dyn Display) {
+    let style = Colours::of(&io::stderr()).style(colour.on_default().bold());
+    // There is nowhere to report that standard error is closed.
+    let _ = writeln!(io::stderr(), "{style}{label}:{style:#} {}", printable(&message.to_string()));
+}
+
+/// Whether a stream gets colour.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Colours(bool);
+
+impl Colours {
+    /// Colour is for terminals, unless `NO_COLOR` or `TERM=dumb` says otherwise.
+    pub fn of(stream: &impl IsTerminal) -> Self {
+        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+        Self(stream.is_terminal() && !refused)
+    }
+
+    /// The style, or none. Use it as `format!("{style}text{style:#}")`.
+    pub fn style(self, style: Style) -> Style {
+        if self.0 { style } else { Style::new() }
+    }
+}
+
+/// The text with control characters, and those that reorder a line or that XML forbids, escaped.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    fn needs_escape(character: char) -> bool {
+        character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+            || matches!(character, '\u{FFFE}' | '\u{FFFF}')
+    }
+    if !text.contains(needs_escape) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        if needs_escape(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// A count and its noun: `1 sample`, `2 samples`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
