@@ -9,6 +9,8 @@ pub mod cli;
 pub mod failure;
 pub mod guest;
 pub mod output;
+mod raw_mode;
+mod signals;
 pub mod terminal;
 
 #[cfg(feature = "analysis")]
@@ -21,5 +23,7 @@ pub mod input;
 pub mod profile;
 #[cfg(feature = "analysis")]
 pub mod record;
+#[cfg(feature = "analysis")]
+pub mod source;
 #[cfg(feature = "analysis")]
 pub mod symbols;

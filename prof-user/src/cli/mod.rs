@@ -31,13 +31,13 @@ pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    copy: guest::CopyArgs,
+    client: guest::Client,
 }
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     #[command(flatten)]
-    Guest(guest::Command),
+    Guest(Box<guest::Command>),
     #[cfg(feature = "analysis")]
     #[command(flatten)]
     Host(Box<host::Command>),
@@ -69,7 +69,7 @@ fn run() -> Result<ExitCode> {
     refuse_absent_command()?;
     let cli = Cli::parse();
     match cli.command {
-        None => cli.copy.run(),
+        None => Ok(cli.client.run()),
         Some(Command::Guest(command)) => command.run(),
         #[cfg(feature = "analysis")]
         Some(Command::Host(command)) => command.run().map(|()| ExitCode::SUCCESS),

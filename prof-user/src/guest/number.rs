@@ -1,0 +1,37 @@
+//! Numbers on the command line, spelled as C's `strtoul` takes them but with nothing ignored.
+
+use std::num::IntErrorKind;
+use std::time::Duration;
+
+/// A comma-separated list. As in LiteOS, empty items are skipped.
+#[derive(Clone, Debug, Default)]
+pub(super) struct List<T>(pub Vec<T>);
+
+impl<T> List<T> {
+    pub fn parse(text: &str, item: fn(&str) -> Result<T, String>) -> Result<Self, String> {
+        let items = text.split(',').filter(|text| !text.is_empty()).map(item);
+        let items = items.collect::<Result<Vec<T>, String>>()?;
+        if items.is_empty() { Err("the list is empty".into()) } else { Ok(Self(items)) }
+    }
+}
+
+pub(super) fn integer(text: &str) -> Result<u32, String> {
+    let (digits, radix) = match text.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (&text[2..], 16),
+        [b'0', _, ..] => (&text[1..], 8),
+        _ => (text, 10),
+    };
+    u32::from_str_radix(digits, radix).map_err(|error| match error.kind() {
+        IntErrorKind::PosOverflow => format!("{text} is out of range: the most is {}", u32::MAX),
+        _ => format!("`{text}` is not a number: write decimal (26), hex (0x1a) or octal (032)"),
+    })
+}
+
+pub(super) fn integers(text: &str) -> Result<List<u32>, String> {
+    List::parse(text, integer)
+}
+
+pub(crate) fn seconds(text: &str) -> Result<Duration, String> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or_else(|| format!("`{text}` is not a number of seconds, such as 10 or 0.5"))
+}
