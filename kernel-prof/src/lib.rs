@@ -1,4 +1,77 @@
-//! A sampling profiler to embed in a kernel or firmware.
+//! A sampling profiler to embed in a kernel or firmware: no `std`, no allocator, safe in an NMI.
+//!
+//! The kernel implements [`Kernel`], keeps a [`Profiler`] in a `static`, calls
+//! [`tick`](Profiler::tick) from a timer interrupt, and pumps the samples out wherever it can
+//! print. `prof`, from the `prof-user` crate, turns the saved console log into a flame graph.
+//!
+//! ```
+//! use kernel_prof::{Config, Kernel, Memory, Profiler, Registers, Space, Window};
+//!
+//! struct Board;
+//!
+//! impl Kernel for Board {
+//!     fn window(&self, _address: usize, _space: Space) -> Option<Window> {
+//!         // SAFETY: this is the board's RAM, which can always be read.
+//!         Some(unsafe { Window::new(0x2000_0000..0x2001_0000) })
+//!     }
+//! }
+//!
+//! static PROFILER: Profiler<Board, Memory<1, 256>> = Profiler::new(Board);
+//!
+//! PROFILER.start(&Config::timed(1000))?;
+//! // In the timer interrupt, with the registers that it interrupted:
+//! # let (pc, sp, fp) = (0x400, 0, 0);
+//! PROFILER.tick(&Registers::new(pc, sp, fp));
+//! // In the idle loop:
+//! PROFILER.pump_text(|line| println!("{line}"));
+//! # Ok::<(), kernel_prof::Error>(())
+//! ```
+//!
+//! A kernel with a device layer keeps a [`Device`] instead, and serves `/dev/prof` with it.
+//!
+//! # The way of a sample
+//!
+//! ```text
+//!        interrupt            |        reader's context
+//! sample -> unwind -> ring -> | read -> Astral, LiteOS or native -> device or pump
+//! ```
+//!
+//! The interrupt's side never locks, waits, allocates, panics or faults, and every sample is
+//! accounted for in [`Stats`].
 #![no_std]
+#![warn(missing_docs)]
+
+#[cfg(test)]
+extern crate std;
 
 pub mod abi;
+pub mod arch;
+mod control;
+mod device;
+mod error;
+mod kernel;
+mod memory;
+mod profiler;
+mod read;
+mod ring;
+mod sample;
+mod sync;
+mod tasks;
+mod unwind;
+#[doc(hidden)]
+pub mod wire;
+
+pub use arch::{Arch, Registers};
+pub use control::config::Config;
+pub use control::counter::{Counter, CounterUnit};
+pub use control::event::{Event, Hardware, Software};
+pub use control::summary::Summary;
+pub use device::{Device, Handle, Node};
+pub use error::Error;
+pub use kernel::{Kernel, Space, Task, Timer};
+pub use memory::{Memory, RawMemory, Sizes, Storage};
+pub use profiler::Profiler;
+pub use read::stats::Stats;
+pub use sample::histogram::Histogram;
+pub use tasks::Mapping;
+pub use unwind::Window;

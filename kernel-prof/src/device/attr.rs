@@ -1,0 +1,75 @@
+//! LiteOS's `PerfConfigAttr`, from its bytes to a [`Config`].
+
+use heapless::Vec;
+use zerocopy::FromBytes;
+
+use super::Node;
+use crate::abi::{ConfigAttr, ConfigAttr32, ConfigAttr64, KIND_RAW, MAX_EVENTS, MAX_IDS, Options};
+use crate::control::event::EventSpec;
+use crate::{Config, Error};
+
+/// A configuration that outlives the `write` that brought it.
+pub(super) struct Stored {
+    pub(super) kind: u32,
+    config: Config<'static>,
+    tasks: Vec<u64, MAX_IDS>,
+    processes: Vec<u64, MAX_IDS>,
+}
+
+impl Stored {
+    /// `None` if `bytes` have the size of neither layout.
+    pub(super) fn parse(bytes: &[u8], node: Node) -> Option<Result<Self, Error>> {
+        match ConfigAttr64::read_from_bytes(bytes) {
+            Ok(attr) => Some(Self::new(attr, node)),
+            Err(_) => Some(Self::new(ConfigAttr32::read_from_bytes(bytes).ok()?, node)),
+        }
+    }
+
+    /// Where `/dev/prof` refuses a count that is too large, LiteOS cuts it or drops the list.
+    fn new<Flag: Into<u64>, Padding>(
+        attr: ConfigAttr<Flag, Padding>,
+        node: Node,
+    ) -> Result<Self, Error> {
+        let is_liteos = node == Node::Perf;
+        let ConfigAttr { kind, events, event_count, task_ids, process_ids, .. } = attr;
+        if kind > KIND_RAW {
+            return Err(Error::Unsupported);
+        }
+        if event_count as usize > MAX_EVENTS && !is_liteos {
+            return Err(Error::BadEventCount);
+        }
+        let mut config = Config { is_liteos, ..Config::empty() };
+        for event in events.iter().take(event_count as usize) {
+            config.section.push(EventSpec { kind, id: event.id, period: event.period });
+        }
+        config.section.fields = attr.fields;
+        config.counts_only = attr.need_sample.into() as u8 == 0;
+        if attr.predivided.into() & 1 != 0 {
+            config = config.prescaled();
+        }
+        let list = |ids: &[u32; MAX_IDS], count: u32| match ids.get(..count as usize) {
+            Some(ids) => Ok(ids.iter().map(|&id| u64::from(id)).collect()),
+            None if is_liteos => Ok(Vec::new()),
+            None => Err(Error::TooManyIds),
+        };
+        let tasks = list(&task_ids, attr.task_id_count)?;
+        Ok(Self { kind, config, tasks, processes: list(&process_ids, attr.process_id_count)? })
+    }
+
+    pub(super) fn config(&self) -> Config<'_> {
+        self.config.only_tasks(&self.tasks).only_processes(&self.processes)
+    }
+}
+
+pub(super) fn with_options(mut config: Config<'_>, options: Options) -> Config<'_> {
+    if options.contains(Options::HISTOGRAM) {
+        config = config.histogram();
+    }
+    if options.contains(Options::FOLLOW_CHILDREN) {
+        config = config.follow_children();
+    }
+    if options.contains(Options::FIXED_INTERVAL) {
+        config = config.fixed_interval();
+    }
+    config
+}

@@ -1,0 +1,68 @@
+//! The engine's state. Its methods are in the modules for their stage of a sample's way.
+
+use spin::mutex::SpinMutex;
+
+use crate::control::Control;
+use crate::control::active::Active;
+use crate::read::Reader;
+use crate::sample::cpu::Lane;
+use crate::sync::{Guard, lock};
+use crate::tasks::Registry;
+use crate::{Error, Kernel, Memory, Storage};
+
+/// The profiler. It starts as all zeroes, so a `static` one takes no room in the image.
+///
+/// | for | methods |
+/// |---|---|
+/// | sampling | [`tick`](Self::tick), [`event`](Self::event), [`overflow`](Self::overflow) |
+/// | control | [`start`](Self::start), [`stop`](Self::stop), [`drain`](Self::drain) |
+/// | naming tasks | [`task_created`](Self::task_created) and the other `task_` methods |
+/// | reading | [`pump`](Self::pump), [`pump_text`](Self::pump_text), [`stats`](Self::stats) |
+///
+/// No call waits for one that it has interrupted: control and reading answer
+/// [`Error::Contended`] instead.
+pub struct Profiler<K, S> {
+    pub(crate) kernel: K,
+    pub(crate) memory: S,
+    pub(crate) active: Active,
+    pub(crate) registry: Registry,
+    /// Taken before `reader`.
+    pub(crate) control: SpinMutex<Control>,
+    pub(crate) reader: SpinMutex<Reader>,
+}
+
+impl<K: Kernel, const C: usize, const R: usize, const P: usize, const T: usize, const M: usize>
+    Profiler<K, Memory<C, R, P, T, M>>
+{
+    /// A stopped profiler that holds its own memory.
+    pub const fn new(kernel: K) -> Self {
+        Self::with_memory(kernel, Memory::new())
+    }
+}
+
+impl<K: Kernel, S: Storage> Profiler<K, S> {
+    /// A stopped profiler on a [`RawMemory`](crate::RawMemory).
+    pub const fn with_memory(kernel: K, memory: S) -> Self {
+        Self {
+            kernel,
+            memory,
+            active: Active::new(),
+            registry: Registry::new(),
+            control: SpinMutex::new(Control::new()),
+            reader: SpinMutex::new(Reader::new()),
+        }
+    }
+
+    /// The kernel's side, as it was given.
+    pub const fn kernel(&self) -> &K {
+        &self.kernel
+    }
+
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = (usize, Lane<'_>)> {
+        (0..self.memory.cpus()).filter_map(|cpu| Some((cpu, self.memory.lane(cpu)?)))
+    }
+
+    pub(crate) fn lock<'a, T>(&self, mutex: &'a SpinMutex<T>) -> Result<Guard<'a, T>, Error> {
+        lock(mutex, self.memory.cpus())
+    }
+}

@@ -1,0 +1,80 @@
+//! The start of a key frame: all that a reader who joins here needs.
+
+use super::Stream;
+use super::frame::Frame;
+use super::sample::Previous;
+use crate::control::section::Section;
+use crate::wire::{CRC, VERSION, header_flag, kind};
+use crate::{Kernel, Profiler, Storage};
+
+/// Its address, at run time and in the ELF, tells the host where the image was loaded.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn kernel_prof_anchor() {}
+
+#[inline(always)]
+pub(super) fn anchor() -> usize {
+    kernel_prof_anchor as *const () as usize
+}
+
+impl<K: Kernel, S: Storage> Profiler<K, S> {
+    /// Writes the header and the section, and makes the encoder forget what it has sent.
+    #[inline(never)]
+    pub(super) fn write_header(
+        &self,
+        frame: &mut Frame<'_>,
+        stream: &mut Stream,
+        section: &Section,
+        is_first: bool,
+    ) {
+        let cache = self.memory.tables().paths;
+        cache.iter().for_each(|slot| slot.set(0));
+        stream.previous = Previous::NONE;
+
+        // Time goes out in units of at most a microsecond, found without a division.
+        let clock_hz = self.kernel.clock_hz();
+        let mut unit_hz = clock_hz;
+        stream.time_shift = 0;
+        while unit_hz >= 2_000_000 {
+            unit_hz >>= 1;
+            stream.time_shift += 1;
+        }
+        let code = self.kernel.code();
+        if let Some(code) = code.filter(|_| stream.code_checksum == 0) {
+            let mut digest = CRC.digest();
+            code.bytes().for_each(|byte| digest.update(&[byte]));
+            stream.code_checksum = digest.finalize();
+        }
+        let (code_start, code_length) = code.map_or((0, 0), |code| (code.start, code.length));
+        let is_randomized = self.lanes().any(|(_, lane)| lane.cpu.random.get() != 0);
+        let flags = if is_first { header_flag::STREAM_START } else { 0 }
+            | if is_randomized { header_flag::RANDOMIZED } else { 0 };
+        let numbers = [
+            VERSION,
+            flags,
+            K::ARCH as u64,
+            self.memory.cpus() as u64,
+            clock_hz,
+            stream.time_shift.into(),
+            self.kernel.timer() as u64,
+            cache.len() as u64,
+            anchor() as u64,
+            code_start as u64,
+            code_length as u64,
+            stream.code_checksum.into(),
+            stream.delivered as u64,
+            stream.lost as u64,
+        ];
+        frame.record(kind::HEADER, &numbers, &[self.kernel.build_id()]);
+
+        let Section { number, id, flags, .. } = *section;
+        frame.record(kind::SECTION, &[number.into(), id.into(), flags.into()], &[]);
+        for event in section.events() {
+            frame.record(
+                kind::EVENT,
+                &[event.kind.into(), event.id.into(), event.period.into()],
+                &[],
+            );
+        }
+    }
+}

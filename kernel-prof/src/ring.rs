@@ -1,0 +1,167 @@
+//! A queue of variable-length records, for one producer and one consumer. Neither ever waits.
+//!
+//! The producer writes `head` and the consumer `tail`; they are equal only when the ring is empty.
+//! A record is never split, so both sides see it as one slice. Its first word has its length in
+//! the low bits, and a length of zero says that the next record is at the start.
+
+use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use crate::sync::Word;
+
+/// The bits of a record's first word that hold its length.
+pub(crate) const LENGTH_MASK: usize = 0x3FF;
+
+/// What a ring is made of. Tests put loom's atomics in, and so check the code that ships.
+pub(crate) trait Cell {
+    fn load(&self, ordering: Ordering) -> usize;
+    fn store(&self, value: usize, ordering: Ordering);
+}
+
+impl Cell for Word {
+    #[inline(always)]
+    fn load(&self, ordering: Ordering) -> usize {
+        self.atomic().load(ordering)
+    }
+
+    #[inline(always)]
+    fn store(&self, value: usize, ordering: Ordering) {
+        self.atomic().store(value, ordering);
+    }
+}
+
+pub(crate) struct Ring<'a, C = Word> {
+    pub(crate) head: &'a C,
+    pub(crate) tail: &'a C,
+    pub(crate) words: &'a [C],
+}
+
+impl<'a, C: Cell> Ring<'a, C> {
+    /// Offers `write` the free words at the head and, if it declines, those at the start. It
+    /// answers with the length of the record that it put there. Producer only.
+    #[inline(always)]
+    pub(crate) fn push(&self, mut write: impl FnMut(&[C]) -> Option<usize>) -> bool {
+        // Relaxed: only the producer writes it.
+        let head = self.head.load(Relaxed);
+        // Acquire: pairs with the Release in `pop`. The consumer is done with the words it freed.
+        let tail = self.tail.load(Acquire);
+        let mut start = head;
+        let mut end = if head >= tail { self.words.len() } else { tail - 1 };
+        let length = loop {
+            if let Some(length) = self.words.get(start..end).and_then(&mut write) {
+                break length;
+            }
+            if start < tail || tail == 0 {
+                return false;
+            }
+            (start, end) = (0, tail - 1);
+        };
+        if let Some(skipped) = self.words.get(head).filter(|_| start != head) {
+            skipped.store(0, Relaxed);
+        }
+        // Release: pairs with the Acquire in `peek`. Who sees the new head sees the record.
+        self.head.store(start + length, Release);
+        true
+    }
+
+    /// The oldest record and where it starts. Consumer only.
+    #[inline(always)]
+    pub(crate) fn peek(&self) -> Option<(usize, &'a [C])> {
+        // Relaxed: only the consumer writes it.
+        let tail = self.tail.load(Relaxed);
+        // Acquire: pairs with the Release in `push`.
+        if self.head.load(Acquire) == tail {
+            return None;
+        }
+        let length_at = |at| self.words.get(at).map_or(0, |c: &C| c.load(Relaxed) & LENGTH_MASK);
+        let (start, length) = match length_at(tail) {
+            0 => (0, length_at(0)),
+            length => (tail, length),
+        };
+        Some((start, self.words.get(start..start + length)?))
+    }
+
+    /// Frees a record that `peek` gave. Consumer only.
+    #[inline(always)]
+    pub(crate) fn pop(&self, start: usize, record: &[C]) {
+        // Release: pairs with the Acquire in `push`.
+        self.tail.store(start + record.len(), Release);
+    }
+
+    /// How many words are taken. Relaxed, because it only decides when to wake a reader.
+    #[inline(always)]
+    pub(crate) fn used(&self) -> usize {
+        let (head, tail) = (self.head.load(Relaxed), self.tail.load(Relaxed));
+        head.wrapping_sub(tail).wrapping_add(if head < tail { self.words.len() } else { 0 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use loom::sync::Arc;
+    use loom::sync::atomic::AtomicUsize;
+
+    use super::*;
+
+    /// A modelled word. If `WEAK`, it ignores the ordering that it is asked for.
+    struct Modelled<const WEAK: bool>(AtomicUsize);
+
+    impl<const WEAK: bool> Cell for Modelled<WEAK> {
+        fn load(&self, ordering: Ordering) -> usize {
+            self.0.load(if WEAK { Relaxed } else { ordering })
+        }
+
+        fn store(&self, value: usize, ordering: Ordering) {
+            self.0.store(value, if WEAK { Relaxed } else { ordering });
+        }
+    }
+
+    fn ring<C>(cells: &[C]) -> Ring<'_, C> {
+        Ring { head: &cells[0], tail: &cells[1], words: &cells[2..] }
+    }
+
+    fn take<C: Cell>(ring: &Ring<'_, C>) -> Option<usize> {
+        let (start, record) = ring.peek()?;
+        let words: Vec<usize> = record.iter().map(|cell| cell.load(Relaxed)).collect();
+        assert!(words.len() == 2 && words[0] >> 10 == words[1], "torn record");
+        ring.pop(start, record);
+        Some(words[1])
+    }
+
+    /// Four records of two words through five words: the ring fills, wraps and is reused.
+    fn model<const WEAK: bool>() {
+        loom::model(|| {
+            let cells: Vec<Modelled<WEAK>> = (0..7).map(|_| Modelled(0.into())).collect();
+            let cells = Arc::new(cells);
+            let shared = cells.clone();
+            let producer = loom::thread::spawn(move || {
+                let push = |&value: &usize| {
+                    ring(&shared).push(|room| {
+                        let [first, second] = room.first_chunk()?;
+                        first.store(value << 10 | 2, Relaxed);
+                        second.store(value, Relaxed);
+                        Some(2)
+                    })
+                };
+                (1..=4).filter(push).collect::<Vec<usize>>()
+            });
+            let ring = ring(&cells);
+            let mut received: Vec<usize> = (0..3).filter_map(|_| take(&ring)).collect();
+            let accepted = producer.join().unwrap();
+            received.extend(core::iter::from_fn(|| take(&ring)));
+            assert_eq!(received, accepted);
+        });
+    }
+
+    #[test]
+    fn loom_finds_every_accepted_record_whole_and_in_order() {
+        model::<false>();
+    }
+
+    #[test]
+    #[should_panic = "torn record"]
+    fn loom_finds_a_torn_record_once_the_orderings_are_weakened() {
+        model::<true>();
+    }
+}

@@ -1,0 +1,155 @@
+//! How samples and section starts lie in a ring. No reader outside the crate sees this.
+//!
+//! ```text
+//! sample:  flags, [lost], time, [serial, task, process], stack
+//! section: flags, lost, number, id, flags, fields, (kind, id, period)...
+//! ```
+//!
+//! `lost` is the CPU's running total, and is there only after a loss.
+
+use crate::Task;
+use crate::control::event::EventSpec;
+use crate::control::section::Section;
+use crate::ring::LENGTH_MASK;
+use crate::sync::{Word, get_wide, set_wide};
+
+const IS_SECTION: usize = 1 << 10;
+const HAS_LOST: usize = 1 << 11;
+const HAS_TASK: usize = 1 << 12;
+pub(crate) const IDLE: usize = 1 << 13;
+pub(crate) const MASKED: usize = 1 << 14;
+pub(crate) const LATE: usize = 1 << 15;
+pub(crate) const EVENT_SHIFT: u32 = 16;
+/// Above it: how many ticks were missed before this one.
+pub(crate) const MISSED_SHIFT: u32 = 19;
+pub(crate) const MAX_MISSED: u32 = u32::MAX >> MISSED_SHIFT;
+
+const _: () = assert!(LENGTH_MASK < IS_SECTION && crate::wire::MAX_STACK_WORDS + 9 <= LENGTH_MASK);
+
+/// Hands out a record's words in order.
+struct Fields<'a>(&'a [Word]);
+
+impl<'a> Fields<'a> {
+    #[inline(always)]
+    fn next<const N: usize>(&mut self) -> Option<&'a [Word; N]> {
+        let (first, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(first)
+    }
+
+    #[inline(always)]
+    fn word(&mut self) -> Option<&'a Word> {
+        self.next().map(|[word]| word)
+    }
+}
+
+/// A sample, but for its stack.
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    /// `IDLE`, `MASKED`, `LATE`, the event and the missed ticks.
+    pub(crate) flags: usize,
+    pub(crate) time: u64,
+    pub(crate) serial: u32,
+    pub(crate) task: Task,
+}
+
+impl Context {
+    pub(crate) fn event(&self) -> usize {
+        self.flags >> EVENT_SHIFT & 7
+    }
+
+    /// Writes a sample whose stack `capture` stores, and gives its length if it fits.
+    #[inline(always)]
+    pub(crate) fn write(
+        &self,
+        lost: Option<usize>,
+        room: &[Word],
+        capture: impl FnOnce(&[Word]) -> Option<usize>,
+    ) -> Option<usize> {
+        let mut fields = Fields(room);
+        let first = fields.word()?;
+        let mut flags = self.flags;
+        if let Some(lost) = lost {
+            flags |= HAS_LOST;
+            fields.word()?.set(lost);
+        }
+        set_wide(fields.next()?, self.time);
+        if self.task.id | self.task.process | u64::from(self.serial) != 0 {
+            flags |= HAS_TASK;
+            fields.word()?.set(self.serial as usize);
+            set_wide(fields.next()?, self.task.id);
+            set_wide(fields.next()?, self.task.process);
+        }
+        let length = room.len() - fields.0.len() + capture(fields.0)?;
+        first.set(flags | length);
+        Some(length)
+    }
+}
+
+/// Writes the start of a section, and gives its length if it fits.
+pub(crate) fn write_section(section: &Section, lost: usize, room: &[Word]) -> Option<usize> {
+    let mut fields = Fields(room);
+    let [first, lost_word, number, id, flags, liteos_fields] = fields.next()?;
+    lost_word.set(lost);
+    number.set(section.number as usize);
+    id.set(section.id as usize);
+    flags.set(section.flags as usize);
+    liteos_fields.set(section.fields as usize);
+    for event in section.events() {
+        let [kind, id, period] = fields.next()?;
+        kind.set(event.kind as usize);
+        id.set(event.id as usize);
+        period.set(event.period as usize);
+    }
+    let length = room.len() - fields.0.len();
+    first.set(IS_SECTION | HAS_LOST | length);
+    Some(length)
+}
+
+/// A record in a ring.
+pub(crate) struct Record<'a> {
+    flags: usize,
+    /// The CPU's total of lost samples, if it may have grown since the previous record.
+    pub(crate) lost: Option<usize>,
+    body: Fields<'a>,
+}
+
+impl<'a> Record<'a> {
+    #[inline(always)]
+    pub(crate) fn parse(words: &'a [Word]) -> Option<Self> {
+        let mut body = Fields(words);
+        let flags = body.word()?.get();
+        let lost = if flags & HAS_LOST != 0 { Some(body.word()?.get()) } else { None };
+        Some(Self { flags, lost, body })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_section(&self) -> bool {
+        self.flags & IS_SECTION != 0
+    }
+
+    /// A sample's context and stack.
+    #[inline(always)]
+    pub(crate) fn sample(mut self) -> Option<(Context, &'a [Word])> {
+        let time = get_wide(self.body.next()?);
+        let mut context = Context { flags: self.flags, time, serial: 0, task: Task::new(0) };
+        if self.flags & HAS_TASK != 0 {
+            context.serial = self.body.word()?.get() as u32;
+            context.task.id = get_wide(self.body.next()?);
+            context.task.process = get_wide(self.body.next()?);
+        }
+        Some((context, self.body.0))
+    }
+
+    pub(crate) fn read_section(mut self, section: &mut Section) {
+        let value = |word: &Word| word.get() as u32;
+        if let Some([number, id, flags, fields]) = self.body.next() {
+            (section.number, section.id) = (value(number), value(id));
+            (section.flags, section.fields) = (value(flags), value(fields));
+        }
+        section.event_count = 0;
+        while let Some([kind, id, period]) = self.body.next() {
+            section.push(EventSpec { kind: value(kind), id: value(id), period: value(period) });
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! From registers to a stack.
+//!
+//! A stack is a run of segments, innermost first: the sampled code, then each context that a trap
+//! interrupted. A segment is stored as
+//!
+//! ```text
+//! pc, hints (0 to 2), return addresses..., trailer
+//! ```
+//!
+//! The trailer holds the segment's [`Marker`] and its length, so that a reader can go from the
+//! outermost frame inwards. Hints are where a return address is while a function has no frame: the
+//! link register, or the top two words of the stack. The host decides whether one is.
+
+mod frame_pointer;
+mod window;
+
+use window::Stack;
+pub use window::Window;
+
+use crate::sync::Word;
+use crate::wire::{End, MAX_DEPTH, MAX_SEGMENTS, Marker};
+use crate::{Kernel, Registers};
+
+/// Stores the stack under `registers`, and gives its length in words; `None` if it does not fit.
+#[inline(always)]
+pub(crate) fn capture<K: Kernel>(kernel: &K, registers: &Registers, out: &[Word]) -> Option<usize> {
+    let mut frames_left = kernel.max_depth().clamp(1, MAX_DEPTH);
+    let mut registers = *registers;
+    let mut used = 0;
+    let mut level = 0;
+    loop {
+        let outer = if registers.user { None } else { kernel.interrupted(level) };
+        let room = out.get(used..)?;
+        let outer_fp = outer.as_ref().map_or(0, |outer| outer.fp);
+        let (length, mut marker) = segment(kernel, &registers, outer_fp, frames_left, room)?;
+        frames_left = frames_left.saturating_sub(length - marker.hint_count());
+        level += 1;
+        let exhausted = frames_left == 0 || level == MAX_SEGMENTS;
+        if outer.is_some() && exhausted {
+            marker = marker.with_end(End::DepthLimit);
+        }
+        room.get(length)?.set(length << 8 | usize::from(marker.0));
+        used += length + 1;
+        match outer {
+            Some(outer) if !exhausted => registers = outer,
+            _ => return Some(used),
+        }
+    }
+}
+
+/// Stores one segment but for its trailer, with at most `max_frames` frames, which is not 0.
+#[inline(always)]
+fn segment<K: Kernel>(
+    kernel: &K,
+    registers: &Registers,
+    outer_fp: usize,
+    max_frames: usize,
+    out: &[Word],
+) -> Option<(usize, Marker)> {
+    let mut stack = Stack::new(kernel, registers.space());
+    let mut marker = Marker(if registers.user { Marker::USER } else { 0 });
+    let [pc, first_hint, second_hint] = out.first_chunk()?;
+    pc.set(registers.pc);
+    let (mut length, mut max_callers) = (0, max_frames);
+    if !registers.from_caller {
+        let hints = if K::ARCH.has_link_register() {
+            [Some(registers.link), None]
+        } else {
+            [stack.word(registers.sp), stack.word(registers.sp.wrapping_add(K::ARCH.word_size()))]
+        };
+        let code = |hint: &usize| kernel.is_code(*hint, stack.space);
+        (length, max_callers) = (1, max_frames - 1);
+        if let Some(hint) = hints[0].filter(code) {
+            first_hint.set(hint);
+            marker.0 |= Marker::FIRST_HINT;
+            length += 1;
+        }
+        if let Some(hint) = hints[1].filter(code) {
+            if length == 1 { first_hint } else { second_hint }.set(hint);
+            marker.0 |= Marker::SECOND_HINT;
+            length += 1;
+        }
+    }
+    let room = out.get(length..)?;
+    let callers = room.get(..max_callers).unwrap_or(room);
+    let (count, end) = frame_pointer::walk(&mut stack, registers, outer_fp, callers);
+    if end == End::DepthLimit && count < max_callers {
+        return None;
+    }
+    if registers.from_caller && count > 0 {
+        marker.0 |= Marker::STARTS_AT_RETURN;
+    }
+    Some(((length + count).max(1), marker.with_end(end)))
+}
+
+/// A stored segment.
+pub(crate) struct Segment<'a> {
+    pub(crate) marker: Marker,
+    /// The pc, the hints and the return addresses.
+    pub(crate) words: &'a [Word],
+}
+
+impl<'a> Segment<'a> {
+    /// The segments of a stored stack, outermost first.
+    #[inline(always)]
+    pub(crate) fn all(mut stack: &'a [Word]) -> impl Iterator<Item = Self> {
+        core::iter::from_fn(move || {
+            let (trailer, rest) = stack.split_last()?;
+            let trailer = trailer.get();
+            let (inner, words) = rest.split_at_checked(rest.len().checked_sub(trailer >> 8)?)?;
+            stack = inner;
+            Some(Self { marker: Marker(trailer as u8), words })
+        })
+    }
+
+    /// The addresses without the hints, innermost first.
+    pub(crate) fn frames(&self) -> impl Iterator<Item = usize> + use<'a> {
+        let callers = self.words.iter().skip(1 + self.marker.hint_count());
+        self.words.first().into_iter().chain(callers).map(Word::get)
+    }
+}
