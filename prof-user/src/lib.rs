@@ -27,3 +27,5 @@ pub mod record;
 pub mod source;
 #[cfg(feature = "analysis")]
 pub mod symbols;
+#[cfg(feature = "analysis")]
+pub mod view;

@@ -46,7 +46,7 @@ impl Output {
         };
         if content == Content::Binary && output.writer.get_ref().is_terminal() {
             bail!(
-                Failure::usage("this format is binary, and would garble the terminal")
+                Failure::usage("this format is not for a terminal, and would garble it")
                     .help("name a file with -o, or redirect the output")
             );
         }

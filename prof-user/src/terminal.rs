@@ -75,3 +75,30 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// Something that the user should know about a result. It does not fail the command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub is_warning: bool,
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Notice {
+    pub fn warning(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { is_warning: true, message: message.into(), help: Some(help.into()) }
+    }
+
+    pub fn note(message: impl Into<String>) -> Self {
+        Self { is_warning: false, message: message.into(), help: None }
+    }
+
+    pub fn print(&self) {
+        if self.is_warning {
+            warning(&self.message);
+        } else {
+            note(&self.message);
+        }
+        self.help.iter().for_each(help);
+    }
+}

@@ -1,9 +1,17 @@
 //! Readers: from the bytes of a capture to [`Record`](crate::record::Record)s.
 
+mod astral;
+mod detect;
+mod file;
+mod liteos;
+mod pending;
+
 use std::fmt;
 
 use anyhow::Result;
 use clap::ValueEnum;
+pub use detect::AutoDecoder;
+pub use file::{display_name, read};
 
 use crate::record::Sink;
 

@@ -1,14 +1,24 @@
 //! The samples of one event, interned and named. Every view and export reads this.
 
+mod advice;
+mod collect;
+mod naming;
+mod placing;
+mod resolve;
+mod selection;
 mod summary;
 
 use std::ops::Range;
 use std::rc::Rc;
 
+pub use advice::{damage_notices, percent};
+pub use collect::Collector;
+pub use selection::{Idle, Selection, TimeRange};
 pub use summary::{EventSummary, Summary};
 
 use crate::record::{Event, Space};
 use crate::symbols::Image;
+use crate::terminal::Notice;
 
 /// An index into [`Profile::modules`].
 pub type ModuleId = usize;
@@ -24,6 +34,10 @@ pub type TaskId = usize;
 /// How much of a capture is kept in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
+    /// Who ran, and in which mode: every stack is a marker.
+    Tasks,
+    /// As `Stacks`, but source lines may be left out, which is faster.
+    Functions,
     /// Each distinct stack, with its count.
     Stacks,
     /// Also each sample's time, in [`Profile::timeline`].
@@ -36,6 +50,7 @@ pub struct Profile {
     pub summary: Summary,
     /// The one event whose samples these are.
     pub event: Event,
+    pub duration_ns: Option<u64>,
     pub modules: Vec<Module>,
     pub functions: Vec<Function>,
     pub locations: Vec<Location>,
@@ -48,6 +63,8 @@ pub struct Profile {
     pub timeline: Vec<Moment>,
     /// Ticks that passed the filters but were left out for being idle.
     pub hidden_idle_ticks: u64,
+    /// Why the profile might mislead.
+    pub notices: Vec<Notice>,
 }
 
 /// The kernel, a program or a library; or, without an image, a place that we know no file for.
@@ -75,7 +92,7 @@ pub enum FunctionKind {
     Named,
     /// No symbol covers it, so it is named by its address.
     Unnamed,
-    /// Not code: `[truncated]`, `[gap]`, `[idle]`, `[user]` or `[no stack]`.
+    /// Not code: `[truncated]`, `[gap]`, `[idle]`, `[exception]`, `[user]` or `[no stack]`.
     Marker,
 }
 
@@ -158,6 +175,15 @@ impl Profile {
     /// Where a stack's sample was taken.
     pub fn leaf(&self, stack: StackId) -> &Location {
         &self.locations[self.stacks[stack][0] as usize]
+    }
+
+    /// The time between the first and the last sample of the chosen sections and time range.
+    pub fn duration_seconds(&self) -> Option<f64> {
+        self.duration_ns.map(|nanoseconds| nanoseconds as f64 / 1e9)
+    }
+
+    pub fn has_task_ids(&self) -> bool {
+        self.tasks.iter().any(|task| task.tid.or(task.pid).is_some())
     }
 
     pub fn samples(&self) -> u64 {

@@ -45,6 +45,7 @@ pub struct Summary {
     pub mapping_records: u64,
     pub unknown_records: u64,
     pub console_bytes: u64,
+    capture: u32,
     section: u32,
     /// For each event of the current section, its index in `events`.
     current: Vec<usize>,
@@ -57,6 +58,8 @@ pub struct Summary {
 
 #[derive(Clone, Debug)]
 pub struct EventSummary {
+    /// Which of the summed captures it belongs to.
+    capture: u32,
     pub section: u32,
     pub event: Event,
     pub randomised: Option<bool>,
@@ -66,11 +69,23 @@ pub struct EventSummary {
 }
 
 impl Summary {
+    /// What follows comes from another capture, with a clock and sections of its own.
+    pub fn next_capture(&mut self) {
+        self.capture += 1;
+        self.section = 0;
+        self.lost_in_stream = 0;
+        self.current.clear();
+        self.known.clear();
+    }
+
     /// The index in `events` of the current section's event with this index.
     pub fn event_index(&mut self, event: usize) -> usize {
         match self.current.get(event) {
             Some(&index) => index,
-            None if event == 0 => self.declare(&Event::clock(), None),
+            None if event == 0 => {
+                self.current = vec![self.declare(&Event::clock(), None)];
+                self.current[0]
+            }
             None => {
                 let unnamed =
                     Event { name: format!("event-{event}"), code: None, ..Event::clock() };
@@ -85,7 +100,7 @@ impl Summary {
         if self.events.get(*index).is_none_or(|known| known.event != *event) {
             *index = next;
             let event = event.clone();
-            self.events.push(EventSummary {
+            self.events.push(EventSummary { capture: self.capture,
                 section,
                 event,
                 randomised,
@@ -96,12 +111,21 @@ impl Summary {
         *index
     }
 
+    /// Only native samples say whether the CPU was idle, or had interrupts masked.
+    pub fn knows_idle(&self) -> bool {
+        self.format == Some(Format::Native) && self.bins == 0 || self.idle > 0
+    }
+
     /// The time that the sections span, without the pauses between them.
     pub fn duration_ns(&self) -> Option<u64> {
-        let mut sections: BTreeMap<u32, (u64, u64)> = BTreeMap::new();
-        for event in &self.events {
+        self.duration_of(|_| true)
+    }
+
+    pub(super) fn duration_of(&self, chosen: impl Fn(&EventSummary) -> bool) -> Option<u64> {
+        let mut sections: BTreeMap<(u32, u32), (u64, u64)> = BTreeMap::new();
+        for event in self.events.iter().filter(|event| chosen(event)) {
             if let Some((first, last)) = event.times_ns {
-                let span = sections.entry(event.section).or_insert((first, last));
+                let span = sections.entry((event.capture, event.section)).or_insert((first, last));
                 *span = (span.0.min(first), span.1.max(last));
             }
         }

@@ -237,6 +237,11 @@ pub struct Mapping {
     pub build_id: Vec<u8>,
 }
 
+impl Mapping {
+    /// The space of samples that name no [`Task`] record.
+    pub const TASKLESS_SPACE: u64 = u64::MAX;
+}
+
 /// Samples that the kernel dropped since its last such record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Loss {

@@ -8,6 +8,12 @@ pub enum Space {
     User,
 }
 
+impl Space {
+    pub fn name(self) -> &'static str {
+        if self == Self::User { "user" } else { "kernel" }
+    }
+}
+
 /// Why a walk ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum End {

@@ -1,9 +1,14 @@
 //! From run-time addresses to files, functions and lines.
 
 mod demangle;
+mod identity;
 mod image;
+mod library;
+mod root;
 mod table;
 
 pub use demangle::demangle;
 pub use image::{Image, SourceFrame, SourceLine};
+pub use identity::hex;
+pub use library::{ElfArgument, Library, Placed, base_name};
 pub use table::{Symbol, SymbolTable};

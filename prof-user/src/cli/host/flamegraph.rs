@@ -1,0 +1,39 @@
+//! `prof flamegraph`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::capture::ProfileArgs;
+use crate::output::{Content, Output};
+use crate::profile::Detail;
+use crate::view::flame::{self, Style};
+
+const EXAMPLES: &str = "\
+Examples:
+  prof flamegraph run.prof --elf kernel.elf --root sysroot -o run.svg
+  prof flamegraph run.prof --elf kernel.elf --kernel --idle hide --reverse -o leaves.svg
+
+In a browser, click a frame to zoom into it, and press Ctrl-F to search.";
+
+/// Draw the stacks as an interactive SVG
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    profile: ProfileArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut output = Output::create(self.output.as_deref(), Content::Binary, &self.profile.paths())?;
+        let profile = self.profile.load(Detail::Stacks)?;
+        flame::write(&profile, &self.profile.capture.name(), &self.style, &mut output)?;
+        output.finish()
+    }
+}

@@ -1,0 +1,66 @@
+//! `prof info`.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::capture::{CaptureArgs, SymbolArgs};
+use crate::input::{self, Hints};
+use crate::output::Output;
+use crate::profile::{Summary, damage_notices};
+use crate::record::{Record, Sink};
+use crate::terminal::{Notice, printable};
+use crate::view::info;
+
+const EXAMPLES: &str = "\
+Examples:
+  prof info run.prof
+  prof info --json console.log
+  prof info --console run.prof";
+
+/// Say what a capture holds
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Write JSON
+    #[arg(long, conflicts_with = "console")]
+    json: bool,
+    /// Print the console text that shared the line with the capture
+    #[arg(long)]
+    console: bool,
+    #[command(flatten)]
+    capture: CaptureArgs,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let pointer_size = self.symbols.library()?.pointer_size();
+        let hints = Hints { format: self.capture.input_format, pointer_size };
+        let (mut summary, mut console) = (Summary::default(), Vec::new());
+        for path in self.capture.paths() {
+            let format = input::read(path, hints, &mut |record: Record<'_>| {
+                if let (Record::Console(text), true) = (record, self.console) {
+                    console.extend_from_slice(text);
+                }
+                summary.record(record);
+            })?;
+            summary.format.get_or_insert(format);
+            summary.next_capture();
+        }
+        damage_notices(&summary).iter().for_each(Notice::print);
+        let mut output = Output::stdout()?;
+        if self.console {
+            for line in String::from_utf8_lossy(&console).lines() {
+                let columns: Vec<_> = line.split('\t').map(printable).collect();
+                writeln!(output, "{}", columns.join("\t"))?;
+            }
+        } else if self.json {
+            info::write_json(&summary, &mut output)?;
+        } else {
+            info::write_text(&summary, &mut output)?;
+        }
+        output.finish()
+    }
+}

@@ -1,0 +1,90 @@
+//! `prof report`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::capture::ProfileArgs;
+use crate::output::{Content, Output};
+use crate::profile::{Detail, percent};
+use crate::view::report::Report;
+use crate::view::rows::{self, By};
+use crate::view::tree::{self, Direction};
+
+const EXAMPLES: &str = "\
+Examples:
+  prof report run.prof --elf kernel.elf --root sysroot
+  prof report run.prof --elf kernel.elf --by line --min-percent 1 --confidence
+  prof report run.prof --elf kernel.elf --tree callers --function memcpy
+  prof report console.log --elf firmware.elf --idle hide --json";
+
+/// The smallest branch of a tree, unless another limit is given.
+const TREE_MIN_PERCENT: f64 = 0.5;
+
+/// Show where the time went: self and total, per function
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What each row stands for
+    #[arg(long, value_name = "WHAT", default_value = "function", conflicts_with = "tree")]
+    by: By,
+    /// Show a tree of functions
+    #[arg(long, value_name = "OF")]
+    tree: Option<Direction>,
+    /// Grow the tree from this function
+    #[arg(long, value_name = "NAME", requires = "tree")]
+    function: Option<String>,
+    /// Leave out rows whose total is a smaller share [default: 0, or 0.5 in a tree]
+    #[arg(long, value_name = "PERCENT", visible_alias = "percent-limit", value_parser = parse_percent)]
+    min_percent: Option<f64>,
+    /// Show only the first rows
+    #[arg(short = 'n', long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Show each share's 95% confidence interval
+    #[arg(long)]
+    confidence: bool,
+    /// Write JSON
+    #[arg(long, conflicts_with = "csv")]
+    json: bool,
+    /// Write comma-separated values
+    #[arg(long)]
+    csv: bool,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    profile: ProfileArgs,
+}
+
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a number from 0 to 100")
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut output = Output::create(self.output.as_deref(), Content::Text, &self.profile.paths())?;
+        let needs_lines = matches!(self.by, By::Line | By::File);
+        let profile = self.profile.load(if needs_lines { Detail::Stacks } else { Detail::Functions })?;
+        let mut rows = match self.tree {
+            Some(direction) => {
+                let min_percent = self.min_percent.unwrap_or(TREE_MIN_PERCENT);
+                tree::rows(&profile, direction, self.function.as_deref(), min_percent)?
+            }
+            None => rows::rows(&profile, self.by)?,
+        };
+        let ticks = profile.ticks();
+        rows.retain(|row| percent(row.total, ticks) >= self.min_percent.unwrap_or(0.0));
+        rows.truncate(self.limit.unwrap_or(usize::MAX));
+        let report = Report::new(&profile, &rows, self.by);
+        if self.json {
+            report.write_json(&mut output)?;
+        } else if self.csv {
+            report.write_csv(self.confidence, self.tree.is_some(), &mut output)?;
+        } else {
+            let name = self.profile.capture.name();
+            report.write_text(&name, self.confidence, output.colours(), &mut output)?;
+        }
+        output.finish()
+    }
+}

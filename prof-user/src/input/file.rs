@@ -1,0 +1,62 @@
+//! Reads a whole capture from a file or from standard input.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::detect::PREFIX_SIZE;
+use super::{AutoDecoder, Decoder, Format, Hints};
+use crate::failure::Failure;
+use crate::record::Sink;
+
+/// Input that is shorter than this is read before anybody could read a progress bar.
+const LONG_INPUT: u64 = 16 << 20;
+
+/// How messages name a capture.
+pub fn display_name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// Decodes the capture at `path`, or on standard input for `-`, and tells its format.
+pub fn read(path: &Path, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
+    let mut read = || decode(open(path)?, hints, sink);
+    read().with_context(|| format!("cannot read {}", display_name(path)))
+}
+
+fn open(path: &Path) -> Result<File> {
+    let file = match path == Path::new("-") {
+        true => io::stdin().as_fd().try_clone_to_owned()?.into(),
+        false => File::open(path)?,
+    };
+    if file.is_terminal() {
+        bail!(Failure::new("it is a terminal").help("save what a line carries with prof recv"));
+    }
+    Ok(file)
+}
+
+fn decode(file: File, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
+    let mut chunk = Vec::with_capacity(PREFIX_SIZE);
+    let mut input = progress_bar(file.metadata()?.len()).wrap_read(&file);
+    let mut decoder = AutoDecoder::new(hints);
+    while (&mut input).take(PREFIX_SIZE as u64).read_to_end(&mut chunk)? > 0 {
+        decoder.feed(&chunk, sink)?;
+        chunk.clear();
+    }
+    decoder.finish(sink)?;
+    decoder.format().context("its format is unknown")
+}
+
+/// It is drawn only if standard error is a terminal.
+fn progress_bar(length: u64) -> ProgressBar {
+    if length < LONG_INPUT {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("reading {wide_bar} {percent}%, {eta} left");
+    ProgressBar::new(length)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_finish(ProgressFinish::AndClear)
+}
