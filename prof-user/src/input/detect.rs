@@ -127,11 +127,13 @@ impl Decoder for AutoDecoder {
         }
         self.with_decoder(sink, |decoder, sink| decoder.finish(sink))?;
         if self.in_doubt {
-            bail!(Failure::new("0 samples: it holds no record of any format that prof reads").help(
-                "check that the kernel pumps its samples to this line, that the baud rate is \
+            bail!(
+                Failure::new("0 samples: it holds no record of any format that prof reads").help(
+                    "check that the kernel pumps its samples to this line, that the baud rate is \
                  right, and that a binary stream crossed the line in raw mode; \
                  --input-format names the format if you know it"
-            ));
+                )
+            );
         }
         Ok(())
     }

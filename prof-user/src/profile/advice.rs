@@ -142,7 +142,9 @@ fn stacks(summary: &Summary, walks: &Walks, notices: &mut Vec<Notice>) {
             notices.push(Notice::warning(
                 format!("{:.0}% of the {name} stacks are cut short", percent(cut, all)),
                 match by_table {
-                    true => "build with -fasynchronous-unwind-tables, or -C force-unwind-tables=yes",
+                    true => {
+                        "build with -fasynchronous-unwind-tables, or -C force-unwind-tables=yes"
+                    }
                     false => "build with -fno-omit-frame-pointer, or -C force-frame-pointers=yes",
                 },
             ));
@@ -151,9 +153,13 @@ fn stacks(summary: &Summary, walks: &Walks, notices: &mut Vec<Notice>) {
     let truncated = percent(summary.truncated, summary.samples);
     if truncated >= NOTABLE_PERCENT {
         notices.push(Notice::warning(
-            format!("{truncated:.0}% of the stacks reached the depth limit, and are under [truncated]"),
+            format!(
+                "{truncated:.0}% of the stacks reached the depth limit, and are under [truncated]"
+            ),
             match summary.format {
-                Some(Format::Liteos) => "LiteOS's format keeps 10 callers; the native one keeps more",
+                Some(Format::Liteos) => {
+                    "LiteOS's format keeps 10 callers; the native one keeps more"
+                }
                 _ => "raise the kernel's depth limit",
             },
         ));
@@ -177,7 +183,10 @@ fn coverage(profile: &Profile, notices: &mut Vec<Notice>) {
     }
     if profile.samples() < FEW_SAMPLES {
         notices.push(Notice::warning(
-            format!("only {}: too few for the shares to mean much", counted(profile.samples(), "sample")),
+            format!(
+                "only {}: too few for the shares to mean much",
+                counted(profile.samples(), "sample")
+            ),
             "record for longer or sample more often; prof report --confidence shows the margins",
         ));
     }

@@ -82,7 +82,8 @@ impl<'a> Namer<'a> {
         let mut segments = stack.segments().peekable();
         while let Some(segment) = segments.next() {
             let space = segment.space;
-            let context = Context { boot, space, user_space: user_space.filter(|_| space == Space::User) };
+            let context =
+                Context { boot, space, user_space: user_space.filter(|_| space == Space::User) };
             self.settle(&segment, context)?;
             let found = self.frames.iter().take_while(|frame| **frame != Frame::Gap).count();
             let has_gap = found < self.frames.len();
@@ -122,7 +123,12 @@ impl<'a> Namer<'a> {
         failure.map_or(Ok(()), Err)
     }
 
-    fn frame(&mut self, context: Context, frame: Frame, is_hook: bool) -> Result<Option<LocationId>> {
+    fn frame(
+        &mut self,
+        context: Context,
+        frame: Frame,
+        is_hook: bool,
+    ) -> Result<Option<LocationId>> {
         if let Some(&known) = self.known.get(&(context, frame, is_hook)) {
             return Ok(known);
         }
@@ -182,7 +188,13 @@ impl Tables {
         })
     }
 
-    fn line(&mut self, module: ModuleId, name: String, kind: FunctionKind, at: &SourceFrame) -> Line {
+    fn line(
+        &mut self,
+        module: ModuleId,
+        name: String,
+        kind: FunctionKind,
+        at: &SourceFrame,
+    ) -> Line {
         let file = at.file.as_ref().map(|file| match self.files.get(file) {
             Some(known) => known.clone(),
             None => self.files.entry(file.clone()).or_insert(file.as_str().into()).clone(),
@@ -205,7 +217,8 @@ impl Tables {
             return known;
         }
         let module = self.module(space, String::new(), None);
-        let line = self.line(module, name.to_owned(), FunctionKind::Marker, &SourceFrame::default());
+        let line =
+            self.line(module, name.to_owned(), FunctionKind::Marker, &SourceFrame::default());
         let location = self.push(Location { module, address: 0, symbol: None, lines: vec![line] });
         self.markers.insert((space, name), location);
         location
@@ -245,7 +258,8 @@ impl Tables {
             lines.push(self.line(module, name, kind, &frame));
         }
         let symbol = symbol.map(|symbol| symbol.range.clone());
-        let location = (!lines.is_empty()).then(|| self.push(Location { module, address, symbol, lines }));
+        let location =
+            (!lines.is_empty()).then(|| self.push(Location { module, address, symbol, lines }));
         self.location_ids.insert((module, address, is_hook), location);
         location
     }

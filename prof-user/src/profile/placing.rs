@@ -99,20 +99,25 @@ impl<'a> Placer<'a> {
         let (boot, layout) = (&self.boots[context.boot], &self.layouts[context.boot]);
         self.programs.entry(context).or_insert_with(|| {
             let space = context.user_space;
-            let is_mapped =
-                space.is_some() && boot.mappings.range((space, 0)..=(space, u64::MAX)).next().is_some();
+            let is_mapped = space.is_some()
+                && boot.mappings.range((space, 0)..=(space, u64::MAX)).next().is_some();
             let name = space.and_then(|space| layout.programs.get(&space)).filter(|_| !is_mapped);
             let mut candidates = Vec::from_iter(name.and_then(|name| self.library.program(name)));
             // Programs share addresses, so a file is tried blindly only if the capture cannot tell
             // them apart: it names no task, or it is firmware, with one image for both modes.
             let blind = boot.mappings.is_empty()
-                && (layout.programs.is_empty() || candidates.is_empty() && !self.library.has_root());
+                && (layout.programs.is_empty()
+                    || candidates.is_empty() && !self.library.has_root());
             candidates.extend(self.library.loose(true));
             if blind && layout.programs.is_empty() {
                 let is_kernel = |placed: &Placed| {
-                    layout.kernel.first().is_some_and(|kernel| Rc::ptr_eq(&kernel.image, &placed.image))
+                    layout
+                        .kernel
+                        .first()
+                        .is_some_and(|kernel| Rc::ptr_eq(&kernel.image, &placed.image))
                 };
-                candidates.extend(self.library.loose(false).into_iter().filter(|it| !is_kernel(it)));
+                candidates
+                    .extend(self.library.loose(false).into_iter().filter(|it| !is_kernel(it)));
             }
             if blind {
                 candidates.extend(layout.kernel.first().cloned());
@@ -126,7 +131,8 @@ fn layout<'a>(boot: &'a Boot, library: &mut Library) -> Result<Layout<'a>> {
     // Threads and forks may be renamed, so the task that called exec has the last word.
     let mut programs = FxHashMap::default();
     for task in boot.tasks.values() {
-        let first_argument = boot.arguments.get(&task.serial).and_then(|arguments| arguments.first());
+        let first_argument =
+            boot.arguments.get(&task.serial).and_then(|arguments| arguments.first());
         let name = first_argument.unwrap_or(&task.name).as_str();
         if !name.is_empty() && (task.executed || !programs.contains_key(&task.space)) {
             programs.insert(task.space, name);

@@ -63,7 +63,9 @@ impl Collector {
             entries.push(Entry { stack, task, cpu, space, idle, masked, late, samples, ticks });
         }
         let mut timeline: Vec<Moment> = (self.timeline.iter())
-            .filter_map(|moment| Some(Moment { entry: entry_of_count[moment.entry as usize]?, ..*moment }))
+            .filter_map(|moment| {
+                Some(Moment { entry: entry_of_count[moment.entry as usize]?, ..*moment })
+            })
             .collect();
         timeline.sort_by_key(|moment| moment.time_ns);
 
@@ -113,8 +115,10 @@ impl Collector {
         } else {
             let total = self.summary.samples;
             bail!(
-                Failure::new(format!("0 samples: none of the capture's {total} passes the filters"))
-                    .help("prof info and prof ps show what there is to choose from")
+                Failure::new(format!(
+                    "0 samples: none of the capture's {total} passes the filters"
+                ))
+                .help("prof info and prof ps show what there is to choose from")
             );
         };
         bail!(
@@ -145,7 +149,10 @@ impl Collector {
         let identity = |who: &Who| who.serial.map_or(*who, |serial| by_serial(who.boot, serial));
         let mut all: BTreeMap<Who, (Task, Option<u64>)> = BTreeMap::new();
         for who in self.tasks.keys() {
-            all.insert(identity(who), (Task { tid: who.tid, pid: who.pid, ..Task::default() }, None));
+            all.insert(
+                identity(who),
+                (Task { tid: who.tid, pid: who.pid, ..Task::default() }, None),
+            );
         }
         for (index, boot) in self.boots.iter().enumerate() {
             for record in boot.tasks.values() {

@@ -115,7 +115,11 @@ impl Selection {
     }
 
     /// The one event to show: ticks of different events measure different things.
-    pub(super) fn choose_event(&self, summary: &Summary, notices: &mut Vec<Notice>) -> Result<Event> {
+    pub(super) fn choose_event(
+        &self,
+        summary: &Summary,
+        notices: &mut Vec<Notice>,
+    ) -> Result<Event> {
         let mut events: Vec<&EventSummary> =
             summary.events.iter().filter(|event| self.admits_section(event)).collect();
         if let (Some(id), true) = (self.section, events.is_empty()) {
@@ -125,10 +129,13 @@ impl Selection {
                     .help(format!("its sections are: {known}"))
             );
         }
-        let names = |events: &[&EventSummary]| listed(events.iter().map(|of| of.event.name.clone()));
+        let names =
+            |events: &[&EventSummary]| listed(events.iter().map(|of| of.event.name.clone()));
         if let Some(name) = &self.event {
             let known = names(&events);
-            events.retain(|of| of.event.name == *name || of.event.name.split(':').next() == Some(name));
+            events.retain(|of| {
+                of.event.name == *name || of.event.name.split(':').next() == Some(name)
+            });
             if events.is_empty() {
                 bail!(
                     Failure::new(format!("the capture has no event `{name}`"))
@@ -146,7 +153,8 @@ impl Selection {
                 names(&events)
             )));
         }
-        if events.iter().any(|of| of.event.name == chosen.name && of.event.period != chosen.period) {
+        if events.iter().any(|of| of.event.name == chosen.name && of.event.period != chosen.period)
+        {
             notices.push(Notice::warning(
                 format!("{} has several periods here, so its ticks are not alike", chosen.name),
                 "look at one section at a time with --section",
@@ -162,7 +170,8 @@ fn admits<T: PartialEq>(wanted: &[T], value: Option<T>) -> bool {
 
 /// A task that is named by its path also answers to the last part of it.
 fn is_named(task: &Task, name: &str) -> bool {
-    task.name == name || task.name.starts_with(['/', '.']) && crate::symbols::base_name(&task.name) == name
+    task.name == name
+        || task.name.starts_with(['/', '.']) && crate::symbols::base_name(&task.name) == name
 }
 
 /// The first few distinct items, for a message.

@@ -100,7 +100,8 @@ impl Summary {
         if self.events.get(*index).is_none_or(|known| known.event != *event) {
             *index = next;
             let event = event.clone();
-            self.events.push(EventSummary { capture: self.capture,
+            self.events.push(EventSummary {
+                capture: self.capture,
                 section,
                 event,
                 randomised,

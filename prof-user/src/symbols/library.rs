@@ -200,7 +200,10 @@ impl Library {
             Identity::Same => {}
             Identity::Unverified => self.note_unverified(&placed.image),
             Identity::Different(both) => self.object(
-                format!("{} is not the kernel that was recorded: {both}", placed.image.path().display()),
+                format!(
+                    "{} is not the kernel that was recorded: {both}",
+                    placed.image.path().display()
+                ),
                 "pass the build that ran with --elf",
             )?,
         }
@@ -260,7 +263,9 @@ impl Library {
         if image.is_position_independent() && bias.is_none() {
             let path = image.path().display();
             self.notify(Notice::warning(
-                format!("{path} is position-independent, and the capture does not say where it was"),
+                format!(
+                    "{path} is position-independent, and the capture does not say where it was"
+                ),
                 format!("report mappings from the kernel, or pass --elf {path}@BASE"),
             ));
             return None;
@@ -285,7 +290,8 @@ impl Library {
     }
 
     fn with_debug_file(&self, mut image: Image) -> Image {
-        let path = self.root.as_ref().zip(image.build_id()).and_then(|(root, id)| root.debug_file(id));
+        let path =
+            self.root.as_ref().zip(image.build_id()).and_then(|(root, id)| root.debug_file(id));
         if let Some(debug) = path.and_then(|path| Image::open(&path).ok()) {
             image.add_debug_file(debug);
         }

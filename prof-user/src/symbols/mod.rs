@@ -8,7 +8,7 @@ mod root;
 mod table;
 
 pub use demangle::demangle;
-pub use image::{Image, SourceFrame, SourceLine};
 pub use identity::hex;
+pub use image::{Image, SourceFrame, SourceLine};
 pub use library::{ElfArgument, Library, Placed, base_name};
 pub use table::{Symbol, SymbolTable};

@@ -89,7 +89,12 @@ fn draw(options: &mut Options<'_>, lines: &[String], output: &mut dyn Write) -> 
     writeln!(output)
 }
 
-pub fn write(profile: &Profile, name: &str, style: &Style, output: &mut dyn Write) -> io::Result<()> {
+pub fn write(
+    profile: &Profile,
+    name: &str,
+    style: &Style,
+    output: &mut dyn Write,
+) -> io::Result<()> {
     let stacks = stacks(profile, style);
     let mut palette = PaletteMap::default();
     for frame in stacks.keys().flat_map(|stack| stack.split(';')).chain([""]) {
@@ -98,10 +103,12 @@ pub fn write(profile: &Profile, name: &str, style: &Style, output: &mut dyn Writ
         }
     }
     let samples = counted(profile.samples(), "sample");
-    let subtitle = format!("{samples} of {}; the kernel is orange, programs are blue", profile.event.name);
+    let subtitle =
+        format!("{samples} of {}; the kernel is orange, programs are blue", profile.event.name);
     let mut options = options(style, name, &subtitle);
     options.palette_map = Some(&mut palette);
-    let lines: Vec<String> = stacks.iter().map(|(stack, ticks)| format!("{stack} {ticks}")).collect();
+    let lines: Vec<String> =
+        stacks.iter().map(|(stack, ticks)| format!("{stack} {ticks}")).collect();
     draw(&mut options, &lines, output)
 }
 
@@ -112,7 +119,8 @@ pub fn write_difference(
     style: &Style,
     output: &mut dyn Write,
 ) -> io::Result<()> {
-    let subtitle = "widths are those after; red is worse, blue is better, white is within sampling noise";
+    let subtitle =
+        "widths are those after; red is worse, blue is better, white is within sampling noise";
     let lines: Vec<String> =
         stacks.map(|(stack, before, after)| format!("{stack} {before} {after}")).collect();
     draw(&mut options(style, name, subtitle), &lines, output)

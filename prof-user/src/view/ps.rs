@@ -35,7 +35,9 @@ pub fn write(profile: &Profile, whole: bool, output: &mut dyn Write) -> Result<(
         Period::Nanoseconds(period) => u128::from(period),
         _ => {
             let event = &profile.event.name;
-            terminal::note(format!("{event} has no known period in time, so cpu_time counts samples"));
+            terminal::note(format!(
+                "{event} has no known period in time, so cpu_time counts samples"
+            ));
             1000
         }
     };
@@ -46,7 +48,10 @@ pub fn write(profile: &Profile, whole: bool, output: &mut dyn Write) -> Result<(
         let microseconds = u128::from(ticks) * nanoseconds / 1000;
         let (share, cumulative) = (percent(ticks, all), percent(so_far, all));
         let (parent, flags) = (task.parent.unwrap_or(0), if task.executed { "" } else { "T" });
-        write!(output, "{id:5}  {parent:5} {microseconds:10} {share:6.2} {cumulative:6.2} {flags:>5} ")?;
+        write!(
+            output,
+            "{id:5}  {parent:5} {microseconds:10} {share:6.2} {cumulative:6.2} {flags:>5} "
+        )?;
         write!(output, "{}", printable(&task.name))?;
         for argument in task.arguments.iter().skip(1) {
             write!(output, " {}", printable(argument))?;

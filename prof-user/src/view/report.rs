@@ -192,7 +192,12 @@ impl<'a> Report<'a> {
         writeln!(output, "{report:#}")
     }
 
-    pub fn write_csv(&self, confidence: bool, is_tree: bool, output: &mut dyn Write) -> io::Result<()> {
+    pub fn write_csv(
+        &self,
+        confidence: bool,
+        is_tree: bool,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
         let (title, detail_title) = self.titles();
         let mut lines = vec![vec![]; self.rows.len() + 1];
         let mut column = |title: &str, cell: &dyn Fn(&Row) -> String| {
@@ -209,10 +214,13 @@ impl<'a> Report<'a> {
         if is_tree {
             column("depth", &|row| row.depth.to_string());
         }
-        let counts: [(&str, fn(&Row) -> u64); 2] = [("self", |row| row.own), ("total", |row| row.total)];
+        let counts: [(&str, fn(&Row) -> u64); 2] =
+            [("self", |row| row.own), ("total", |row| row.total)];
         for (name, ticks) in counts {
             column(name, &|row| ticks(row).to_string());
-            column(&format!("{name}_percent"), &|row| format!("{:.2}", percent(ticks(row), self.ticks)));
+            column(&format!("{name}_percent"), &|row| {
+                format!("{:.2}", percent(ticks(row), self.ticks))
+            });
             for (index, bound) in ["low", "high"].iter().enumerate().filter(|_| confidence) {
                 let cell = |row: &Row| format!("{:.2}", self.interval_percent(ticks(row))[index]);
                 column(&format!("{name}_{bound}"), &cell);

@@ -122,7 +122,8 @@ fn by_frame(profile: &Profile, by: By) -> Vec<Row> {
     let mut of_location = |location: &Location| -> Vec<usize> {
         location.lines.iter().map(|line| rows.index(label(profile, line, by))).collect()
     };
-    let rows_of_location: Vec<Vec<usize>> = profile.locations.iter().map(&mut of_location).collect();
+    let rows_of_location: Vec<Vec<usize>> =
+        profile.locations.iter().map(&mut of_location).collect();
     let mut rows = rows.rows;
     let mut last_stack = vec![usize::MAX; rows.len()];
     for (stack, ticks) in profile.ticks_by_stack().into_iter().enumerate() {

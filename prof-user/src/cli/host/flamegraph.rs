@@ -31,7 +31,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut output = Output::create(self.output.as_deref(), Content::Binary, &self.profile.paths())?;
+        let mut output =
+            Output::create(self.output.as_deref(), Content::Binary, &self.profile.paths())?;
         let profile = self.profile.load(Detail::Stacks)?;
         flame::write(&profile, &self.profile.capture.name(), &self.style, &mut output)?;
         output.finish()

@@ -2,18 +2,38 @@
 
 pub mod capture;
 mod export;
+#[cfg(feature = "flamegraph")]
+mod flamegraph;
+mod info;
+mod manual;
+mod ps;
+mod report;
 
 use anyhow::Result;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    Report(report::Args),
+    #[cfg(feature = "flamegraph")]
+    Flamegraph(flamegraph::Args),
+    Ps(ps::Args),
+    Info(info::Args),
     Export(export::Args),
+    Completions(manual::CompletionsArgs),
+    Man(manual::ManArgs),
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Report(args) => args.run(),
+            #[cfg(feature = "flamegraph")]
+            Self::Flamegraph(args) => args.run(),
+            Self::Ps(args) => args.run(),
+            Self::Info(args) => args.run(),
             Self::Export(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
         }
     }
 }

@@ -27,7 +27,8 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let profile = self.profile.load(Detail::Tasks)?;
         let selection = &self.profile.selection;
-        let whole = selection.pid.is_empty() && selection.tid.is_empty() && selection.comm.is_empty();
+        let whole =
+            selection.pid.is_empty() && selection.tid.is_empty() && selection.comm.is_empty();
         let mut output = Output::stdout()?;
         ps::write(&profile, whole, &mut output)?;
         output.finish()

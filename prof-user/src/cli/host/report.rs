@@ -63,9 +63,11 @@ pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut output = Output::create(self.output.as_deref(), Content::Text, &self.profile.paths())?;
+        let mut output =
+            Output::create(self.output.as_deref(), Content::Text, &self.profile.paths())?;
         let needs_lines = matches!(self.by, By::Line | By::File);
-        let profile = self.profile.load(if needs_lines { Detail::Stacks } else { Detail::Functions })?;
+        let profile =
+            self.profile.load(if needs_lines { Detail::Stacks } else { Detail::Functions })?;
         let mut rows = match self.tree {
             Some(direction) => {
                 let min_percent = self.min_percent.unwrap_or(TREE_MIN_PERCENT);

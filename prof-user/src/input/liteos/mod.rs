@@ -9,9 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Decoder;
 use super::pending::Pending;
-use crate::record::{
-    End, Event, Header, Mapping, Record, Sample, Section, Segment, Sink, Space,
-};
+use crate::record::{End, Event, Header, Mapping, Record, Sample, Section, Segment, Sink, Space};
 
 /// How many bytes settle the form.
 const LOOKAHEAD: usize = 4096;
@@ -155,7 +153,8 @@ impl Translator {
         }
         let period = raw.period.unwrap_or(0).into();
         let named = abi::NAMED_EVENTS.iter().find(|event| {
-            event.kind == kind && raw.event.map_or(kind == abi::KIND_TIMED, |code| code == event.code)
+            event.kind == kind
+                && raw.event.map_or(kind == abi::KIND_TIMED, |code| code == event.code)
         });
         self.section.events.push(match (named, raw.event) {
             (Some(named), _) => Event::configured(kind, named.id, period),
