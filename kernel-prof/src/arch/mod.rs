@@ -1,6 +1,12 @@
 //! From each architecture's interrupt to a sample: registers, frame layouts and entry stubs.
 
+pub mod aarch64;
+pub mod arm;
+pub mod cortex_m;
+mod handler;
+pub mod i686;
 mod registers;
+pub mod riscv;
 #[cfg(target_arch = "x86_64")]
 pub mod x86_64;
 

@@ -55,19 +55,20 @@ impl Registers {
     pub fn here() -> Self {
         let (pc, sp, fp): (usize, usize, usize);
         // SAFETY: these only copy registers. The frame pointer is read first, because without
-        // frame pointers the compiler may choose it as an output.
+        // frame pointers the compiler may choose it as an output. Each claims to clobber a saved
+        // register, which keeps the compiler from putting it ahead of the function's prologue.
         unsafe {
             cfg_select! {
                 target_arch = "x86_64" => asm!("mov {}, rbp", "mov {}, rsp", "lea {}, [rip - 7]",
-                    out(reg) fp, out(reg) sp, out(reg) pc, options(nomem, preserves_flags)),
+                    out(reg) fp, out(reg) sp, out(reg) pc, out("r12") _, options(nomem)),
                 target_arch = "x86" => asm!("mov {}, ebp", "mov {}, esp", "call 2f", "2: pop {}",
-                    out(reg) fp, out(reg) sp, out(reg) pc, options(nomem, preserves_flags)),
+                    out(reg) fp, out(reg) sp, out(reg) pc, out("edi") _, options(nomem)),
                 target_arch = "aarch64" => asm!("mov {}, x29", "mov {}, sp", "adr {}, .",
-                    out(reg) fp, out(reg) sp, out(reg) pc, options(nomem, preserves_flags)),
+                    out(reg) fp, out(reg) sp, out(reg) pc, out("lr") _, options(nomem)),
                 target_arch = "arm" => asm!("mov {}, r7", "mov {}, sp", "mov {}, pc", "nop", "nop",
-                    out(reg) fp, out(reg) sp, out(reg) pc, options(nomem)),
+                    out(reg) fp, out(reg) sp, out(reg) pc, out("lr") _, options(nomem)),
                 _ => asm!("mv {}, s0", "mv {}, sp", "auipc {}, 0",
-                    out(reg) fp, out(reg) sp, out(reg) pc, options(nomem, preserves_flags)),
+                    out(reg) fp, out(reg) sp, out(reg) pc, out("ra") _, options(nomem)),
             }
         }
         Self::new(pc, sp, fp)

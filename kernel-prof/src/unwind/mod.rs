@@ -14,7 +14,7 @@
 mod frame_pointer;
 mod window;
 
-use window::Stack;
+pub(crate) use window::Stack;
 pub use window::Window;
 
 use crate::sync::Word;
