@@ -26,6 +26,9 @@ pub const LINE_END: u8 = b'~';
 /// The most bytes in one line of the text form, which then has 79 columns.
 pub const LINE_BYTES: usize = 54;
 
+/// In every header: a name, then the bytes that consoles like to change.
+pub const CANARY: &[u8] = b"kprof\x00\x0A\x0D\x11\x13";
+
 /// The symbol whose run-time address the header gives.
 pub const ANCHOR_SYMBOL: &str = "kernel_prof_anchor";
 
@@ -53,6 +56,12 @@ pub mod kind {
 pub mod header_flag {
     pub const STREAM_START: u64 = 1;
     pub const RANDOMIZED: u64 = 2;
+    // For captures converted from formats that say less.
+    pub const NO_CPUS: u64 = 4;
+    pub const NO_TASKS: u64 = 8;
+    pub const NO_END_REASONS: u64 = 16;
+    pub const NO_TIMER: u64 = 32;
+    pub const RAW_TIMES: u64 = 64;
 }
 
 pub mod section_flag {
@@ -67,6 +76,24 @@ pub mod task_flag {
     pub const EXECUTED: u32 = 2;
     pub const ENDED: u32 = 4;
 }
+
+pub mod mapping_flag {
+    pub const KERNEL: u64 = 1;
+    pub const FROM_LOAD_BASE: u64 = 2;
+}
+
+pub mod bin_flag {
+    pub const USER: u64 = 1;
+}
+
+/// Event kinds beyond the device's, for converted captures. Such an event carries its name.
+pub mod event_kind {
+    pub const OTHER_COUNTED: u64 = 16;
+    pub const OTHER_NANOSECONDS: u64 = 17;
+}
+
+/// A histogram counter stops here, which leaves room for CPUs that add at the same moment.
+pub const FULL_BIN: u32 = u32::MAX - 0xFFFF;
 
 pub mod loss_cause {
     pub const NO_ROOM: u64 = 0;

@@ -5,6 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::cpu::Cpu;
 use crate::Registers;
+use crate::wire::FULL_BIN;
 
 /// Saturating hit counters over one range of code, in memory that the caller provides.
 #[derive(Clone, Copy, Debug)]
@@ -13,9 +14,6 @@ pub struct Histogram<'a> {
     pub(crate) shift: u32,
     pub(crate) counters: &'a [AtomicU32],
 }
-
-/// Counters stop here, which leaves room for CPUs that add at the same moment.
-const FULL: u32 = u32::MAX - 0xFFFF;
 
 // Counters are Relaxed throughout: each stands alone, and guards no other memory.
 impl<'a> Histogram<'a> {
@@ -51,13 +49,13 @@ impl<'a> Histogram<'a> {
 #[inline(always)]
 fn increment(counter: &AtomicU32) -> bool {
     let count = counter.load(Relaxed);
-    if count < FULL {
+    if count < FULL_BIN {
         #[cfg(target_has_atomic = "32")]
         counter.fetch_add(1, Relaxed);
         #[cfg(not(target_has_atomic = "32"))]
         counter.store(count + 1, Relaxed);
     }
-    count < FULL
+    count < FULL_BIN
 }
 
 /// Reads a counter and zeroes it, without losing a hit that comes meanwhile.

@@ -4,7 +4,7 @@ use super::Stream;
 use super::frame::Frame;
 use super::sample::Previous;
 use crate::control::section::Section;
-use crate::wire::{CRC, VERSION, header_flag, kind};
+use crate::wire::{CANARY, CRC, VERSION, header_flag, kind};
 use crate::{Kernel, Profiler, Storage};
 
 /// Its address, at run time and in the ELF, tells the host where the image was loaded.
@@ -65,7 +65,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             stream.delivered as u64,
             stream.lost as u64,
         ];
-        frame.record(kind::HEADER, &numbers, &[self.kernel.build_id()]);
+        frame.record(kind::HEADER, &numbers, &[CANARY, self.kernel.build_id()]);
 
         let Section { number, id, flags, .. } = *section;
         frame.record(kind::SECTION, &[number.into(), id.into(), flags.into()], &[]);

@@ -227,11 +227,13 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
 
     /// Empties a histogram section's bins into the frame, and says whether they all fitted.
     fn write_bins(&self, frame: &mut Frame<'_>, cursor: &mut Cursor, stream: &mut Stream) -> bool {
-        let Stream { next_bin, delivered, .. } = stream;
+        let Stream { next_bin, delivered, epoch_left, .. } = stream;
         !cursor.section.has(section_flag::HISTOGRAM)
             || self.take_bins(cursor, next_bin, |histogram, bin, count| {
                 let numbers = [histogram.address(bin) as u64, histogram.shift.into(), count.into()];
                 frame.record(kind::BIN, &numbers, &[]);
+                // A bin may stand for many samples, so damage must not spread past its frame.
+                *epoch_left = 0;
                 *delivered = delivered.wrapping_add(count as usize);
                 frame.size() < FRAME_BYTES
             })
