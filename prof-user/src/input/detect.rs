@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::astral::{self, AstralDecoder};
 use super::liteos::{self, LiteOsDecoder};
+use super::native::{self, NativeDecoder};
 use super::{Decoder, Format, Hints};
 use crate::failure::Failure;
 use crate::record::{Record, Sink};
@@ -21,6 +22,8 @@ pub fn detect(prefix: &[u8], at_end: bool, hints: Hints) -> Option<Format> {
         Some(Format::Perfrecord)
     } else if other_file(prefix).is_some() {
         None
+    } else if native::recognizes(prefix) {
+        Some(Format::Native)
     } else if liteos::appears_in(prefix) {
         Some(Format::Liteos)
     } else if astral::starts(prefix, at_end) || astral::appears_in(prefix, at_end) {
@@ -32,6 +35,7 @@ pub fn detect(prefix: &[u8], at_end: bool, hints: Hints) -> Option<Format> {
 
 fn decoder(format: Format, hints: Hints) -> Result<Box<dyn Decoder>> {
     Ok(match format {
+        Format::Native => Box::new(NativeDecoder::default()),
         Format::Astral => Box::new(AstralDecoder::default()),
         Format::Liteos => Box::new(LiteOsDecoder::new(hints.pointer_size)),
         Format::Perf => bail!(

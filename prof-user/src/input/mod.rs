@@ -4,6 +4,7 @@ mod astral;
 mod detect;
 mod file;
 mod liteos;
+pub mod native;
 mod pending;
 
 use std::fmt;

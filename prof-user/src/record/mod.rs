@@ -66,7 +66,7 @@ pub struct Header {
 }
 
 /// The symbol whose address a native header carries.
-pub const ANCHOR_SYMBOL: &str = "kernel_prof_anchor";
+pub use kernel_prof::wire::ANCHOR_SYMBOL;
 
 /// Where one symbol of the kernel was at run time, which locates the whole image.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,10 @@ pub(super) enum Piece<'a> {
     /// The content of a frame whose checksum holds.
     Frame(&'a [u8]),
     /// What followed a start mark, as it came, and whether an end mark closed it.
-    Broken { raw: &'a [u8], is_closed: bool },
+    Broken {
+        raw: &'a [u8],
+        is_closed: bool,
+    },
     /// An end mark with no start.
     StrayEnd,
     Between(&'a [u8]),

@@ -42,7 +42,12 @@ impl Lines {
         !self.line.is_empty()
     }
 
-    pub(super) fn feed(&mut self, mut offset: u64, bytes: &[u8], take: &mut Take<'_>) -> Result<()> {
+    pub(super) fn feed(
+        &mut self,
+        mut offset: u64,
+        bytes: &[u8],
+        take: &mut Take<'_>,
+    ) -> Result<()> {
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
             if self.line.is_empty() {
                 self.offset = offset;
@@ -53,7 +58,11 @@ impl Lines {
                 Some(b'\n') => self.line.len(),
                 _ if self.line.len() < MAX_LINE_BYTES => continue,
                 // A log whose lines end in CR alone must not be cut inside a tagged one.
-                _ => self.line.iter().rposition(|&byte| byte == b'\r').map_or(self.line.len(), |at| at + 1),
+                _ => self
+                    .line
+                    .iter()
+                    .rposition(|&byte| byte == b'\r')
+                    .map_or(self.line.len(), |at| at + 1),
             };
             split(self.offset, &self.line[..end], take)?;
             self.line.drain(..end);

@@ -5,13 +5,12 @@ use kernel_prof::wire::CANARY;
 use super::frames::unwrap;
 use super::{find, lines};
 
-pub(super) const GARBLED: &str = "a frame's checksum fails: bytes were changed or dropped on the line";
+pub(super) const GARBLED: &str =
+    "a frame's checksum fails: bytes were changed or dropped on the line";
 pub(super) const CUT_SHORT: &str = "a frame is cut short";
-pub(super) const MANGLED_LINE: &str =
-    "a tagged line is missing or mangled: print each one whole, and keep terminals from wrapping it";
+pub(super) const MANGLED_LINE: &str = "a tagged line is missing or mangled: print each one whole, and keep terminals from wrapping it";
 const LOG_INSIDE: &str = "console text was printed inside a frame";
-const LF_TO_CRLF: &str =
-    "the line turns LF into CR LF: put it in raw mode, or use the text form";
+const LF_TO_CRLF: &str = "the line turns LF into CR LF: put it in raw mode, or use the text form";
 const CR_TO_LF: &str = "the line turns CR into LF: put it in raw mode, or use the text form";
 const EATS_BYTES: &str = "the line changes or drops control bytes, as XON/XOFF flow control does: \
      put it in raw mode, or use the text form";

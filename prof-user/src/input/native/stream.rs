@@ -74,8 +74,9 @@ impl Stream {
             _ => None,
         };
         if let Some(version) = key.as_ref().map(|key| key.numbers[0]).filter(|&v| v != VERSION) {
-            let message =
-                format!("the capture is in format version {version}, and this prof reads {VERSION}");
+            let message = format!(
+                "the capture is in format version {version}, and this prof reads {VERSION}"
+            );
             return Err(Failure::new(message).help("install a newer prof").into());
         }
         let starts = key.is_some_and(|key| key.numbers[1] & header_flag::STREAM_START != 0);
@@ -115,7 +116,8 @@ impl Stream {
     fn catch_up(&mut self, offset: u64, delivered: u64, lost: u64, sink: &mut dyn Sink) {
         let mask = self.key.word_mask();
         // A count that went backwards belongs to a later stream, whose start was in the gap.
-        let step = |to: u64, from: u64| Some(to.wrapping_sub(from) & mask).filter(|&n| n <= mask / 2);
+        let step =
+            |to: u64, from: u64| Some(to.wrapping_sub(from) & mask).filter(|&n| n <= mask / 2);
         let missing = step(delivered, self.delivered);
         if missing != Some(0) {
             self.gap.get_or_insert((offset, MISSING));
