@@ -117,11 +117,7 @@ impl Collector {
     }
 
     fn is_in_time_range(&mut self, time: Option<u64>) -> bool {
-        let Some(range) = self.time else { return true };
-        time.is_some_and(|time| {
-            let elapsed = time.saturating_sub(*self.first_time.get_or_insert(time));
-            (range.start..range.end).contains(&elapsed)
-        })
+        self.time.is_none_or(|range| range.admits(time, &mut self.first_time))
     }
 
     fn add(&mut self, sample: &Sample, samples: u64, ticks: u64) {

@@ -6,6 +6,7 @@ mod naming;
 mod placing;
 mod resolve;
 mod selection;
+mod sieve;
 mod summary;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use std::rc::Rc;
 pub use advice::{damage_notices, percent};
 pub use collect::Collector;
 pub use selection::{Idle, Selection, TimeRange};
+pub use sieve::Sieve;
 pub use summary::{EventSummary, Summary};
 
 use crate::record::{Event, Space};

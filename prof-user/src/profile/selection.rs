@@ -72,6 +72,15 @@ pub struct TimeRange {
     pub end: u64,
 }
 
+impl TimeRange {
+    /// `first` remembers the time of the first sample.
+    pub(super) fn admits(self, time: Option<u64>, first: &mut Option<u64>) -> bool {
+        time.is_some_and(|time| {
+            (self.start..self.end).contains(&time.saturating_sub(*first.get_or_insert(time)))
+        })
+    }
+}
+
 impl FromStr for TimeRange {
     type Err = String;
 
@@ -110,6 +119,13 @@ impl Selection {
         admits(&self.cpu, cpu) && !if space == Space::User { self.kernel } else { self.user }
     }
 
+    /// perf's modifiers, as in `cycles:u`, may be left out.
+    pub(super) fn admits_event(&self, name: &str) -> bool {
+        self.event
+            .as_deref()
+            .is_none_or(|wanted| name == wanted || name.split(':').next() == Some(wanted))
+    }
+
     pub(super) fn admits_section(&self, event: &EventSummary) -> bool {
         self.section.is_none_or(|id| id == u64::from(event.section))
     }
@@ -133,9 +149,7 @@ impl Selection {
             |events: &[&EventSummary]| listed(events.iter().map(|of| of.event.name.clone()));
         if let Some(name) = &self.event {
             let known = names(&events);
-            events.retain(|of| {
-                of.event.name == *name || of.event.name.split(':').next() == Some(name)
-            });
+            events.retain(|of| self.admits_event(&of.event.name));
             if events.is_empty() {
                 bail!(
                     Failure::new(format!("the capture has no event `{name}`"))

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use crate::failure::Failure;
 use crate::input::{self, Format, Hints};
-use crate::profile::{Collector, Detail, Profile, Selection, damage_notices};
+use crate::profile::{Collector, Detail, Profile, Selection, Sieve, damage_notices};
+use crate::record::Sink;
 use crate::symbols::{ElfArgument, Library};
 use crate::terminal::Notice;
 
@@ -102,6 +104,28 @@ impl ProfileArgs {
     /// Every file named on the command line, none of which an output may replace.
     pub fn paths(&self) -> Vec<&Path> {
         self.capture.paths().into_iter().chain(self.symbols.paths()).collect()
+    }
+
+    /// Gives `sink` the records of one capture that pass the filters, and fails if no sample does.
+    pub fn sift(&self, sink: &mut dyn Sink) -> Result<()> {
+        let [path] = self.capture.captures.as_slice() else {
+            bail!(
+                Failure::usage("this format takes one capture at a time")
+                    .help("convert each, and join the results with cat")
+            );
+        };
+        let pointer_size = self.symbols.library()?.pointer_size();
+        let mut sieve = Sieve::new(&self.selection, sink);
+        input::read(path, Hints { format: self.capture.input_format, pointer_size }, &mut sieve)?;
+        damage_notices(&sieve.summary).iter().for_each(Notice::print);
+        if sieve.kept == 0 {
+            let total = sieve.summary.samples;
+            bail!(
+                Failure::new(format!("0 samples to write, of {total} in the capture"))
+                    .help("prof info shows what it holds")
+            );
+        }
+        Ok(())
     }
 
     /// Reads the captures, prints the warnings that they deserve, and fails if no sample is left.

@@ -35,12 +35,15 @@ pub struct Args {
 enum Format {
     /// One line for each stack: functions, outermost first, and ticks
     Folded,
+    /// kernel-prof's own binary stream, without console text or damage
+    Native,
 }
 
 impl Format {
     fn content(self) -> Content {
         match self {
             Self::Folded => Content::Text,
+            Self::Native => Content::Binary,
         }
     }
 }
@@ -53,6 +56,11 @@ impl Args {
             Format::Folded => {
                 let profile = self.profile.load(Detail::Stacks)?;
                 export::folded::write(&profile, self.task_names, &mut output)?;
+            }
+            Format::Native => {
+                let mut writer = export::native::Writer::new(&mut output);
+                self.profile.sift(&mut writer)?;
+                writer.finish()?;
             }
         }
         output.finish()
