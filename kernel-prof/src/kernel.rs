@@ -33,6 +33,16 @@ pub trait Kernel {
         space == Space::Kernel && self.code().is_some_and(|code| code.contains(address))
     }
 
+    /// **Interrupt.** The table that `prof unwind-table` made for this image: the space from
+    /// [`reserve_unwind_table!`](crate::reserve_unwind_table), or bytes that the kernel has loaded.
+    ///
+    /// With one, kernel stacks are walked by it and need no frame pointers. A loaded table is
+    /// accepted only if [`code`](Self::code) shows it to match.
+    #[inline(always)]
+    fn unwind_table(&self) -> Option<&[u8]> {
+        None
+    }
+
     /// The image's GNU build id, if it has one.
     fn build_id(&self) -> &[u8] {
         &[]

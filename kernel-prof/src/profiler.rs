@@ -6,7 +6,7 @@ use crate::control::Control;
 use crate::control::active::Active;
 use crate::read::Reader;
 use crate::sample::cpu::Lane;
-use crate::sync::{Guard, lock};
+use crate::sync::{Guard, Word, lock};
 use crate::tasks::Registry;
 use crate::{Error, Kernel, Memory, Storage};
 
@@ -26,6 +26,8 @@ pub struct Profiler<K, S> {
     pub(crate) memory: S,
     pub(crate) active: Active,
     pub(crate) registry: Registry,
+    /// The address of the unwind table that has passed its check, or 0.
+    pub(crate) good_table: Word,
     /// Taken before `reader`.
     pub(crate) control: SpinMutex<Control>,
     pub(crate) reader: SpinMutex<Reader>,
@@ -48,6 +50,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             memory,
             active: Active::new(),
             registry: Registry::new(),
+            good_table: Word::new(),
             control: SpinMutex::new(Control::new()),
             reader: SpinMutex::new(Reader::new()),
         }

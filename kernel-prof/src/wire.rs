@@ -3,7 +3,9 @@
 //! `prof-user` shares these with the encoder. The format is a promise; these items are not.
 
 pub use crate::read::native::frame::Frame;
+pub use crate::read::native::header::anchor;
 pub use crate::read::native::text::write_line;
+pub use crate::unwind::table::{as_linked, format as table};
 
 pub const VERSION: u64 = 1;
 

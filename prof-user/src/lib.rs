@@ -28,4 +28,6 @@ pub mod source;
 #[cfg(feature = "analysis")]
 pub mod symbols;
 #[cfg(feature = "analysis")]
+pub mod unwind;
+#[cfg(feature = "analysis")]
 pub mod view;

@@ -11,14 +11,16 @@
 
 use crate::Registers;
 
-const ON_PROCESS_STACK: u32 = 1 << 2;
+pub(crate) const ON_PROCESS_STACK: u32 = 1 << 2;
 const HAS_NO_FPU_STATE: u32 = 1 << 4;
 const IS_PADDED: u32 = 1 << 9;
 
 /// Whether a link value is an EXC_RETURN, which marks the outermost frame of a handler.
 #[inline(always)]
-pub(crate) const fn is_exception_return(link: usize) -> bool {
-    link >= 0xFFFF_FF00
+#[doc(hidden)]
+#[must_use]
+pub const fn is_exception_return(link: usize) -> bool {
+    link >> 8 == 0xFF_FFFF
 }
 
 /// The bytes from the stacked `r0` to the interrupted stack pointer.
@@ -46,8 +48,7 @@ pub unsafe fn registers(exc_return: u32, msp: *const u32, psp: *const u32, r7: u
     // SAFETY: the caller's promise. These are the last three of the frame's eight words.
     let [lr, pc, xpsr] = unsafe { frame.add(5).cast::<[u32; 3]>().read() };
     let sp = frame.addr().wrapping_add(frame_size(exc_return, xpsr));
-    let link = if is_exception_return(lr as usize) { 0 } else { lr as usize };
-    Registers::new(pc as usize, sp, r7).with_link(link)
+    Registers::new(pc as usize, sp, r7).with_link(lr as usize).with_process_sp(psp.addr())
 }
 
 /// What the stub calls: it adds PSP and the interrupt masks, which the entry left as they were.

@@ -16,6 +16,8 @@ pub struct Registers {
     pub fp: usize,
     /// The link register, where there is one.
     pub link: usize,
+    /// On Cortex-M, the process stack pointer, or 0. It lets a walk by table leave a handler.
+    pub process_sp: usize,
     /// Whether user code was running.
     pub user: bool,
     /// Whether interrupts were masked.
@@ -28,13 +30,19 @@ impl Registers {
     /// Kernel code, with interrupts on.
     #[must_use]
     pub const fn new(pc: usize, sp: usize, fp: usize) -> Self {
-        Self { pc, sp, fp, link: 0, user: false, masked: false, from_caller: false }
+        Self { pc, sp, fp, link: 0, process_sp: 0, user: false, masked: false, from_caller: false }
     }
 
     /// The same, with the link register.
     #[must_use]
     pub const fn with_link(self, link: usize) -> Self {
         Self { link, ..self }
+    }
+
+    /// The same, with Cortex-M's process stack pointer.
+    #[must_use]
+    pub const fn with_process_sp(self, process_sp: usize) -> Self {
+        Self { process_sp, ..self }
     }
 
     /// The same, in user mode or not.

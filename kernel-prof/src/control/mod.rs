@@ -129,6 +129,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if !self.wait_for_samplers() {
             return Err(Error::Contended);
         }
+        self.check_new_unwind_table();
         let number = control.section.number.wrapping_add(1).max(1);
         let section = Section { number, ..config.section };
         if config.counts_only {

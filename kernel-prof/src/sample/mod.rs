@@ -136,7 +136,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             return state.lost.add(1);
         }
         let lost = (stalled_at != 0).then(|| state.lost.get());
-        let capture = |room: &_| unwind::capture(&self.kernel, registers, room);
+        let capture = |room: &_| unwind::capture(&self.kernel, &self.good_table, registers, room);
         if ring.push(|room| context.write(lost, room, capture)) {
             state.stalled_at.set(0);
             state.stored.add(1);

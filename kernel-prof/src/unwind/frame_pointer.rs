@@ -7,13 +7,11 @@
 //!            +----------------+
 //! ```
 
-use super::window::Stack;
+use super::window::{Stack, Window};
+use crate::arch::cortex_m::is_exception_return;
 use crate::sync::Word;
 use crate::wire::End;
 use crate::{Arch, Kernel, Registers, Space};
-
-/// Cortex-M's EXC_RETURN values are all at or above this.
-const EXCEPTION_RETURN: usize = 0xFFFF_FF00;
 
 /// Stores return addresses until the chain ends, reaches `outer_fp`, or outgrows `out`.
 #[inline(always)]
@@ -28,12 +26,23 @@ pub(super) fn walk<K: Kernel>(
     let code = stack.kernel.code().filter(|_| stack.space == Space::Kernel);
     let (first_return, return_span) = match code {
         Some(code) => (code.start.wrapping_add(1), code.length),
-        None if K::ARCH == Arch::Arm => (1, EXCEPTION_RETURN - 1),
         None => (1, usize::MAX),
     };
-    let is_plain_return = |address: usize| address.wrapping_sub(first_return) < return_span;
+    let is_plain_return = |address: usize| {
+        address.wrapping_sub(first_return) < return_span
+            && (K::ARCH != Arch::Arm || may_follow_arm_call(code, address))
+    };
 
     let mut fp = registers.fp;
+    // In a RISC-V leaf, GCC saves only the caller's frame pointer, in the return address's place.
+    if offset != 0 && fp != outer_fp && fp != 0 {
+        let word_below_fp = stack.word(fp.wrapping_sub(size));
+        let is_frame = |&word: &usize| {
+            (word > fp && word.is_multiple_of(2 * size) || word == outer_fp)
+                && !stack.kernel.is_code(word, stack.space)
+        };
+        fp = word_below_fp.filter(is_frame).unwrap_or(fp);
+    }
     let mut below = registers.sp.wrapping_sub(1);
     let mut count = 0;
     let end = loop {
@@ -52,10 +61,12 @@ pub(super) fn walk<K: Kernel>(
         }
         let Some(address) = stack.word(record.wrapping_add(size)) else { break End::Unreadable };
         if !is_plain_return(address) {
-            if address == 0 || K::ARCH == Arch::Arm && address >= EXCEPTION_RETURN {
+            if address == 0 || K::ARCH == Arch::Arm && is_exception_return(address) {
                 break End::Complete;
             }
-            if !stack.kernel.is_code(address, stack.space) {
+            let was_refused =
+                K::ARCH == Arch::Arm && code.is_some_and(|code| code.contains(address));
+            if was_refused || !stack.kernel.is_code(address, stack.space) {
                 break End::NotCode;
             }
         }
@@ -92,4 +103,13 @@ pub(super) fn walk<K: Kernel>(
         count = out.len() - slots.len();
     };
     (count, end)
+}
+
+/// GCC's Thumb code points `r7` at its locals, among which may be any address of code. So a Thumb
+/// return address counts only if a `bl` or a `blx` comes before it.
+fn may_follow_arm_call(code: Option<Window>, address: usize) -> bool {
+    let halfword = |back: usize| code?.halfword(address.wrapping_sub(back + 1));
+    let Some(last) = halfword(2) else { return !is_exception_return(address) };
+    let is_long = last >> 14 == 3 && halfword(4).is_some_and(|first| first >> 11 == 0x1E);
+    is_long || last & 0xFF87 == 0x4780
 }

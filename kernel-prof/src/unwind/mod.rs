@@ -9,33 +9,55 @@
 //!
 //! The trailer holds the segment's [`Marker`] and its length, so that a reader can go from the
 //! outermost frame inwards. Hints are where a return address is while a function has no frame: the
-//! link register, or the top two words of the stack. The host decides whether one is.
+//! link register, or the top two words of the stack. The host decides whether one is. A segment
+//! that was walked by table needs none.
 
+mod exception;
 mod frame_pointer;
+pub(crate) mod table;
 mod window;
 
 pub(crate) use window::Stack;
 pub use window::Window;
 
+use crate::arch::cortex_m::is_exception_return;
 use crate::sync::Word;
 use crate::wire::{End, MAX_DEPTH, MAX_SEGMENTS, Marker};
-use crate::{Kernel, Registers};
+use crate::{Arch, Kernel, Registers};
 
 /// Stores the stack under `registers`, and gives its length in words; `None` if it does not fit.
 #[inline(always)]
-pub(crate) fn capture<K: Kernel>(kernel: &K, registers: &Registers, out: &[Word]) -> Option<usize> {
+pub(crate) fn capture<K: Kernel>(
+    kernel: &K,
+    good_table: &Word,
+    registers: &Registers,
+    out: &[Word],
+) -> Option<usize> {
     let mut frames_left = kernel.max_depth().clamp(1, MAX_DEPTH);
     let mut registers = *registers;
     let mut used = 0;
-    let mut level = 0;
+    let (mut level, mut segments) = (0, 0);
     loop {
-        let outer = if registers.user { None } else { kernel.interrupted(level) };
+        let mut outer = if registers.user { None } else { kernel.interrupted(level) };
         let room = out.get(used..)?;
-        let outer_fp = outer.as_ref().map_or(0, |outer| outer.fp);
-        let (length, mut marker) = segment(kernel, &registers, outer_fp, frames_left, room)?;
+        let (length, mut marker) = match kernel.unwind_table().filter(|_| !registers.user) {
+            Some(table) => {
+                let table = (table.as_ptr().addr() == good_table.get()).then_some(table);
+                let given_sp = outer.as_ref().map(|outer| outer.sp);
+                let walked = by_table(kernel, table, &registers, &mut outer, frames_left, room)?;
+                // The walk may have crossed a trap that the kernel does not list.
+                level += usize::from(outer.as_ref().map(|outer| outer.sp) == given_sp);
+                walked
+            }
+            None => {
+                level += 1;
+                let outer_fp = outer.as_ref().map_or(0, |outer| outer.fp);
+                by_frame_pointer(kernel, &registers, outer_fp, frames_left, room)?
+            }
+        };
         frames_left = frames_left.saturating_sub(length - marker.hint_count());
-        level += 1;
-        let exhausted = frames_left == 0 || level == MAX_SEGMENTS;
+        segments += 1;
+        let exhausted = frames_left == 0 || segments == MAX_SEGMENTS;
         if outer.is_some() && exhausted {
             marker = marker.with_end(End::DepthLimit);
         }
@@ -50,7 +72,7 @@ pub(crate) fn capture<K: Kernel>(kernel: &K, registers: &Registers, out: &[Word]
 
 /// Stores one segment but for its trailer, with at most `max_frames` frames, which is not 0.
 #[inline(always)]
-fn segment<K: Kernel>(
+fn by_frame_pointer<K: Kernel>(
     kernel: &K,
     registers: &Registers,
     outer_fp: usize,
@@ -68,7 +90,9 @@ fn segment<K: Kernel>(
         } else {
             [stack.word(registers.sp), stack.word(registers.sp.wrapping_add(K::ARCH.word_size()))]
         };
-        let code = |hint: &usize| kernel.is_code(*hint, stack.space);
+        let code = |hint: &usize| {
+            kernel.is_code(*hint, stack.space) || K::ARCH == Arch::Arm && is_exception_return(*hint)
+        };
         (length, max_callers) = (1, max_frames - 1);
         if let Some(hint) = hints[0].filter(code) {
             first_hint.set(hint);
@@ -81,9 +105,41 @@ fn segment<K: Kernel>(
             length += 1;
         }
     }
+    let walk = |callers: &_| frame_pointer::walk(&mut stack, registers, outer_fp, callers);
+    add_callers(registers, marker, length, max_callers, out, walk)
+}
+
+/// The same by `table`, which is `None` if it has not passed its check.
+#[inline(always)]
+fn by_table<K: Kernel>(
+    kernel: &K,
+    table: Option<&[u8]>,
+    registers: &Registers,
+    outer: &mut Option<Registers>,
+    max_frames: usize,
+    out: &[Word],
+) -> Option<(usize, Marker)> {
+    out.first()?.set(registers.pc);
+    let length = usize::from(!registers.from_caller);
+    let walk = |callers: &_| match table {
+        Some(table) => table::walk(kernel, table, registers, outer, callers),
+        None => (0, End::StaleTable),
+    };
+    add_callers(registers, Marker(Marker::BY_TABLE), length, max_frames - length, out, walk)
+}
+
+/// Completes a segment that has `length` words so far.
+#[inline(always)]
+fn add_callers(
+    registers: &Registers,
+    mut marker: Marker,
+    length: usize,
+    max_callers: usize,
+    out: &[Word],
+    walk: impl FnOnce(&[Word]) -> (usize, End),
+) -> Option<(usize, Marker)> {
     let room = out.get(length..)?;
-    let callers = room.get(..max_callers).unwrap_or(room);
-    let (count, end) = frame_pointer::walk(&mut stack, registers, outer_fp, callers);
+    let (count, end) = walk(room.get(..max_callers).unwrap_or(room));
     if end == End::DepthLimit && count < max_callers {
         return None;
     }

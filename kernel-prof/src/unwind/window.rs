@@ -52,6 +52,18 @@ impl Window {
         offset < self.length && size <= self.length - offset
     }
 
+    /// The `length` bytes at `start`, if the window holds them.
+    pub(crate) fn part(self, start: usize, length: usize) -> Option<Self> {
+        self.holds(start, length).then_some(Self { start, length, ..self })
+    }
+
+    #[inline(always)]
+    pub(crate) fn halfword(self, address: usize) -> Option<u16> {
+        // SAFETY: the address is aligned, and the window holds it.
+        (address.is_multiple_of(2) && self.holds(address, 2))
+            .then(|| unsafe { read(address.wrapping_add(self.shift)) })
+    }
+
     pub(crate) fn bytes(self) -> impl Iterator<Item = u8> {
         let first = self.start.wrapping_add(self.shift);
         // SAFETY: the offset is below the length, and the constructor's caller vouched for those.

@@ -59,12 +59,17 @@ pub struct Tables {
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(boots: &'a [Boot], library: &'a mut Library, depth: Depth) -> Result<Self> {
+    pub fn new(
+        boots: &'a [Boot],
+        library: &'a mut Library,
+        depth: Depth,
+        settler: Settler,
+    ) -> Result<Self> {
         Ok(Self {
             tables: Tables { depth, ..Tables::default() },
             boots,
             placer: Placer::new(boots, library)?,
-            settler: Settler::default(),
+            settler,
             frames: Vec::new(),
             known: FxHashMap::default(),
         })

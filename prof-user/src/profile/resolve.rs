@@ -9,6 +9,7 @@ use super::advice::{self, Walks};
 use super::collect::{Collector, Count, Key, Who};
 use super::naming::{Callers, Depth, Namer};
 use super::{Detail, Entry, Idle, LocationId, Moment, Profile, Selection, StackId, Task, TaskId};
+use crate::exact::Settler;
 use crate::failure::Failure;
 use crate::input::Format;
 use crate::record::{Space, Stack};
@@ -40,7 +41,12 @@ impl Collector {
         if self.summary.format == Some(Format::Perf) {
             library.assume_host_root();
         }
-        let namer = Namer::new(&self.boots, library, self.depth(selection))?;
+        let namer = Namer::new(
+            &self.boots,
+            library,
+            self.depth(selection),
+            Settler::new(selection.plain_stacks),
+        )?;
         let mut stacks = Stacks::new(namer, selection.idle);
         let (mut entries, mut hidden_idle_ticks) = (Vec::new(), 0);
         let mut walks = Walks::default();

@@ -48,6 +48,9 @@ pub struct Selection {
     /// Charge inlined code to the function that holds it, as perf and gprof do
     #[arg(long)]
     pub no_inline: bool,
+    /// Show frame-pointer stacks as they were walked, without restoring callers or marking gaps
+    #[arg(long)]
+    pub plain_stacks: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -236,7 +236,7 @@ impl fmt::Debug for Image {
     }
 }
 
-fn section_bytes(elf: &object::File<'static>, name: &str) -> Option<&'static [u8]> {
+pub(crate) fn section_bytes(elf: &object::File<'static>, name: &str) -> Option<&'static [u8]> {
     let section = elf.section_by_name(name)?.compressed_data().ok()?;
     if section.uncompressed_size > MAX_EXPANDED_SIZE.max(section.data.len() as u64) {
         return None;

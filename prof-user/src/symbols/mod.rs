@@ -9,6 +9,7 @@ mod table;
 
 pub use demangle::demangle;
 pub use identity::hex;
+pub(crate) use image::section_bytes;
 pub use image::{Image, SourceFrame, SourceLine};
 pub use library::{ElfArgument, Library, Placed, base_name};
 pub use table::{Symbol, SymbolTable};

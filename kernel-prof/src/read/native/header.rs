@@ -13,7 +13,9 @@ use crate::{Kernel, Profiler, Storage};
 extern "C" fn kernel_prof_anchor() {}
 
 #[inline(always)]
-pub(super) fn anchor() -> usize {
+/// The run-time address of the anchor symbol.
+#[inline(always)]
+pub fn anchor() -> usize {
     kernel_prof_anchor as *const () as usize
 }
 

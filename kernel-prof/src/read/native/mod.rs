@@ -2,7 +2,7 @@
 
 mod describe;
 pub(crate) mod frame;
-mod header;
+pub(crate) mod header;
 pub(crate) mod paths;
 mod sample;
 pub(crate) mod text;

@@ -8,6 +8,7 @@ mod info;
 mod manual;
 mod ps;
 mod report;
+mod unwind_table;
 
 use anyhow::Result;
 
@@ -21,6 +22,7 @@ pub enum Command {
     Export(export::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
+    UnwindTable(unwind_table::Args),
 }
 
 impl Command {
@@ -34,6 +36,7 @@ impl Command {
             Self::Export(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),
+            Self::UnwindTable(args) => args.run(),
         }
     }
 }

@@ -1,0 +1,40 @@
+//! The frames that CPUs push on taking a trap.
+
+use super::window::Stack;
+use crate::arch::cortex_m::{ON_PROCESS_STACK, frame_size};
+use crate::{Arch, Kernel, Registers};
+
+/// What Cortex-M's link register holds after a reset.
+pub(super) const RESET: usize = 0xFFFF_FFFF;
+
+/// The registers that a trap interrupted, from those that its handler would return with: the
+/// interrupted PC or EXC_RETURN as `pc`, and the CFA as `sp`.
+#[inline(always)]
+pub(super) fn cross<K: Kernel>(
+    stack: &mut Stack<'_, K>,
+    returned: &Registers,
+    link: Option<usize>,
+) -> Option<Registers> {
+    let size = K::ARCH.word_size();
+    let plain = Registers { from_caller: false, ..*returned };
+    match K::ARCH {
+        // Above the PC lie cs, the flags and, unless i686 stays in the kernel, the stack pointer.
+        Arch::X86_64 | Arch::I686 => {
+            let user = stack.word(returned.sp)? & 3 != 0;
+            let above_flags = returned.sp.wrapping_add(2 * size);
+            let sp = if K::ARCH == Arch::I686 { above_flags } else { stack.word(above_flags)? };
+            Some(Registers { sp, user, ..plain })
+        }
+        Arch::Arm => {
+            const HAS_NO_CALLEE_REGISTERS: u32 = 1 << 5;
+            let kind = returned.pc as u32;
+            let top = if kind & ON_PROCESS_STACK != 0 { returned.process_sp } else { returned.sp };
+            let frame = top.wrapping_add(if kind & HAS_NO_CALLEE_REGISTERS != 0 { 0 } else { 40 });
+            let mut saved = |index: usize| stack.word(frame.wrapping_add(4 * index));
+            let (link, pc, status) = (saved(5).filter(|_| top != 0)?, saved(6)?, saved(7)?);
+            let sp = frame.wrapping_add(frame_size(kind, status as u32));
+            Some(Registers { pc, sp, link, ..plain })
+        }
+        _ => Some(Registers { link: link?, ..plain }),
+    }
+}
