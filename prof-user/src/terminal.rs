@@ -44,6 +44,10 @@ impl Colours {
         Self(stream.is_terminal() && !refused)
     }
 
+    pub fn are_wanted(self) -> bool {
+        self.0
+    }
+
     /// The style, or none. Use it as `format!("{style}text{style:#}")`.
     pub fn style(self, style: Style) -> Style {
         if self.0 { style } else { Style::new() }

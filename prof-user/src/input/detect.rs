@@ -16,7 +16,7 @@ pub const PREFIX_SIZE: usize = 1 << 20;
 pub fn detect(prefix: &[u8], at_end: bool, hints: Hints) -> Option<Format> {
     if hints.format.is_some() {
         hints.format
-    } else if prefix.starts_with(b"PERFILE2") || prefix.starts_with(b"2ELIFREP") {
+    } else if is_perf(prefix) {
         Some(Format::Perf)
     } else if prefix.starts_with(b"BADCHEESE\0") {
         Some(Format::Perfrecord)
@@ -31,6 +31,10 @@ pub fn detect(prefix: &[u8], at_end: bool, hints: Hints) -> Option<Format> {
     } else {
         None
     }
+}
+
+pub fn is_perf(prefix: &[u8]) -> bool {
+    prefix.starts_with(b"PERFILE2") || prefix.starts_with(b"2ELIFREP")
 }
 
 fn decoder(format: Format, hints: Hints) -> Result<Box<dyn Decoder>> {

@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::detect::PREFIX_SIZE;
-use super::{AutoDecoder, Decoder, Format, Hints};
+use super::detect::{PREFIX_SIZE, is_perf};
+use super::{AutoDecoder, Decoder, Format, Hints, perf};
 use crate::failure::Failure;
 use crate::record::Sink;
 
@@ -40,14 +40,33 @@ fn open(path: &Path) -> Result<File> {
 
 fn decode(file: File, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
     let mut chunk = Vec::with_capacity(PREFIX_SIZE);
-    let mut input = progress_bar(file.metadata()?.len()).wrap_read(&file);
+    let progress = progress_bar(file.metadata()?.len());
+    let mut input = progress.wrap_read(&file);
+    (&mut input).take(PREFIX_SIZE as u64).read_to_end(&mut chunk)?;
+    if hints.format.map_or(is_perf(&chunk), |format| format == Format::Perf) {
+        return perf::read(progress.wrap_read(rewound(&file, &chunk)?), sink)
+            .map(|()| Format::Perf);
+    }
     let mut decoder = AutoDecoder::new(hints);
-    while (&mut input).take(PREFIX_SIZE as u64).read_to_end(&mut chunk)? > 0 {
+    while !chunk.is_empty() {
         decoder.feed(&chunk, sink)?;
         chunk.clear();
+        (&mut input).take(PREFIX_SIZE as u64).read_to_end(&mut chunk)?;
     }
     decoder.finish(sink)?;
     decoder.format().context("its format is unknown")
+}
+
+/// The input as a file that can be read again: for a pipe, a copy of it.
+fn rewound(mut file: &File, prefix: &[u8]) -> Result<File> {
+    if file.metadata()?.is_file() {
+        return Ok(file.try_clone()?);
+    }
+    let mut copy = || {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut prefix.chain(&mut file), &mut copy).map(|_| copy)
+    };
+    copy().context("cannot keep a copy in the temporary directory")
 }
 
 /// It is drawn only if standard error is a terminal.

@@ -6,6 +6,7 @@ mod file;
 mod liteos;
 pub mod native;
 mod pending;
+pub mod perf;
 
 use std::fmt;
 

@@ -36,7 +36,8 @@ pub fn percent(part: u64, whole: u64) -> f64 {
     100.0 * part as f64 / whole.max(1) as f64
 }
 
-pub(super) fn no_samples(summary: &Summary) -> Option<Failure> {
+/// The likely cause, if a capture has no samples at all.
+pub fn no_samples(summary: &Summary) -> Option<Failure> {
     let (cause, fix) = match summary.totals {
         _ if summary.samples > 0 => return None,
         _ if summary.damaged_stretches > 0 => {

@@ -91,6 +91,10 @@ impl Collector {
         self.first_time = None;
     }
 
+    pub fn has_samples(&self) -> bool {
+        !self.counts.is_empty()
+    }
+
     /// Forgets the samples, and keeps what is known about the kernel and its tasks.
     pub fn forget_samples(&mut self) {
         self.stacks.clear();

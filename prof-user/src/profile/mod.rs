@@ -12,7 +12,7 @@ mod summary;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub use advice::{damage_notices, percent};
+pub use advice::{damage_notices, no_samples, percent};
 pub use collect::Collector;
 pub use selection::{Idle, Selection, TimeRange};
 pub use sieve::Sieve;
@@ -121,6 +121,8 @@ pub struct Line {
 /// One life of a task: an exec starts another with the same id. All is unknown in some formats.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
+    /// Shared by the lives of one task: the index of the first of them that the filters admit.
+    pub life: TaskId,
     pub tid: Option<u64>,
     pub pid: Option<u64>,
     pub parent: Option<u64>,

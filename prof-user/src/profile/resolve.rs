@@ -12,7 +12,7 @@ use super::{Detail, Entry, Idle, LocationId, Moment, Profile, Selection, StackId
 use crate::exact::Settler;
 use crate::failure::Failure;
 use crate::input::Format;
-use crate::record::{Space, Stack};
+use crate::record::{self, Space, Stack};
 use crate::symbols::Library;
 
 /// What a sample needs to know about its task.
@@ -153,7 +153,7 @@ impl Collector {
     fn owners(&self, selection: &Selection) -> (Vec<Task>, Vec<Owner>) {
         let by_serial = |boot, serial| Who { boot, serial: Some(serial), ..Who::default() };
         let identity = |who: &Who| who.serial.map_or(*who, |serial| by_serial(who.boot, serial));
-        let mut all: BTreeMap<Who, (Task, Option<u64>)> = BTreeMap::new();
+        let mut all: BTreeMap<Who, (Task, Option<&record::Task>)> = BTreeMap::new();
         for who in self.tasks.keys() {
             all.insert(
                 identity(who),
@@ -163,6 +163,7 @@ impl Collector {
         for (index, boot) in self.boots.iter().enumerate() {
             for record in boot.tasks.values() {
                 let task = Task {
+                    life: 0,
                     tid: Some(record.tid),
                     pid: record.pid,
                     parent: record.parent,
@@ -171,14 +172,20 @@ impl Collector {
                     executed: record.executed,
                     exited: record.exited,
                 };
-                all.insert(by_serial(index, record.serial), (task, Some(record.space)));
+                all.insert(by_serial(index, record.serial), (task, Some(record)));
             }
         }
         let mut tasks = Vec::new();
         let mut by_identity = FxHashMap::default();
-        for (who, (task, space)) in all {
+        let mut lives = FxHashMap::default();
+        for (who, (task, record)) in all {
             let id = selection.admits_task(&task).then_some(tasks.len());
-            tasks.extend(id.map(|_| task));
+            if let Some(id) = id {
+                let life = record.and_then(|record| record.life);
+                let life = life.map_or(id, |life| *lives.entry((who.boot, life)).or_insert(id));
+                tasks.push(Task { life, ..task });
+            }
+            let space = record.map(|record| record.space);
             by_identity.insert(who, Owner { boot: who.boot, space, task: id });
         }
         let mut owners = vec![Owner { boot: 0, space: None, task: None }; self.tasks.len()];

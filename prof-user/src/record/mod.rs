@@ -211,6 +211,8 @@ pub struct Bin {
 pub struct Task {
     /// Never reused within a capture. An exec gives the task a new one.
     pub serial: u64,
+    /// The same in all the records of one task, from its creation to its exit.
+    pub life: Option<u64>,
     /// The address space whose [`Mapping`]s it runs in.
     pub space: u64,
     pub tid: u64,

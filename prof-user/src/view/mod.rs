@@ -1,10 +1,15 @@
 //! What the commands show, each made from a profile.
 
+pub mod diff;
 #[cfg(feature = "flamegraph")]
 pub mod flame;
 pub mod info;
+#[cfg(feature = "top")]
+pub mod live;
 pub mod ps;
 pub mod report;
 pub mod rows;
+#[cfg(feature = "top")]
+pub mod screen;
 pub mod statistics;
 pub mod tree;

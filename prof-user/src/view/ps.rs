@@ -1,13 +1,13 @@
 //! The table of Android's `profile_pid`: the CPU time of each task.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use rustc_hash::FxHashMap;
 
 use crate::failure::Failure;
-use crate::profile::{Profile, Task, percent};
+use crate::profile::{Profile, Task, TaskId, percent};
 use crate::record::Period;
 use crate::terminal::{self, printable};
 
@@ -62,26 +62,14 @@ pub fn write(profile: &Profile, whole: bool, output: &mut dyn Write) -> Result<(
 }
 
 fn rows(profile: &Profile) -> Vec<Row> {
-    let mut ticks = vec![0; profile.tasks.len()];
-    for entry in &profile.entries {
-        ticks[entry.task] += entry.ticks;
-    }
-    let mut rows: Vec<Row> = Vec::new();
-    let mut latest: FxHashMap<u64, usize> = FxHashMap::default();
-    for (task, ticks) in profile.tasks.iter().zip(ticks) {
+    let mut rows: BTreeMap<TaskId, Row> = BTreeMap::new();
+    // A task is shown as it was in its last life.
+    for task in &profile.tasks {
         let id = task.tid.or(task.pid).unwrap_or(0);
-        // An id that comes back after an exit, or without an exec, belongs to another task.
-        let same = |row: &&mut Row| task.executed && !row.task.exited;
-        match latest.get(&id).map(|&index| &mut rows[index]).filter(same) {
-            Some(row) => {
-                row.task = Task { parent: row.task.parent.or(task.parent), ..task.clone() };
-                row.ticks += ticks;
-            }
-            None => {
-                latest.insert(id, rows.len());
-                rows.push(Row { id, task: task.clone(), ticks });
-            }
-        }
+        rows.insert(task.life, Row { id, task: task.clone(), ticks: 0 });
     }
-    rows
+    for entry in &profile.entries {
+        rows.entry(profile.tasks[entry.task].life).or_default().ticks += entry.ticks;
+    }
+    rows.into_values().collect()
 }

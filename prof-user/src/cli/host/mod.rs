@@ -1,6 +1,7 @@
 //! The commands that read captures. Each has a file, with its `Args` and their `run`.
 
 pub mod capture;
+mod diff;
 mod export;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
@@ -8,6 +9,8 @@ mod info;
 mod manual;
 mod ps;
 mod report;
+#[cfg(feature = "top")]
+mod top;
 mod unwind_table;
 
 use anyhow::Result;
@@ -18,6 +21,9 @@ pub enum Command {
     #[cfg(feature = "flamegraph")]
     Flamegraph(flamegraph::Args),
     Ps(ps::Args),
+    #[cfg(feature = "top")]
+    Top(top::Args),
+    Diff(diff::Args),
     Info(info::Args),
     Export(export::Args),
     Completions(manual::CompletionsArgs),
@@ -32,6 +38,9 @@ impl Command {
             #[cfg(feature = "flamegraph")]
             Self::Flamegraph(args) => args.run(),
             Self::Ps(args) => args.run(),
+            #[cfg(feature = "top")]
+            Self::Top(args) => args.run(),
+            Self::Diff(args) => args.run(),
             Self::Info(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Completions(args) => args.run(),

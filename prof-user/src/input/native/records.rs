@@ -87,10 +87,11 @@ impl Boot {
     }
 
     pub(super) fn task(self, fields: &Fields<'_>) -> Task {
-        let [serial, _life, space, flags, tid, pid, parent, ..] = fields.numbers;
+        let [serial, life, space, flags, tid, pid, parent, ..] = fields.numbers;
         let has = |flag: u32| flags & u64::from(flag) != 0;
         Task {
             serial: self.id(serial),
+            life: Some(self.id(life)),
             space: self.id(space),
             tid,
             pid: Some(pid),
