@@ -221,7 +221,8 @@ impl<W: Write> Sink for Writer<W> {
                     | flag(task.exited, task_flag::ENDED);
                 let (serial, space) = (self.id(task.serial), self.id(task.space));
                 let (pid, parent) = (task.pid.unwrap_or(task.tid), task.parent.unwrap_or(0));
-                let numbers = [serial, serial, space, flags.into(), task.tid, pid, parent];
+                let life = task.life.map_or(serial, |life| self.id(life));
+                let numbers = [serial, life, space, flags.into(), task.tid, pid, parent];
                 self.write(kind::TASK, &numbers, &[task.name.as_bytes()]);
             }
             Record::Arguments { serial, arguments } => {
