@@ -12,7 +12,6 @@ use crate::{Kernel, Profiler, Storage};
 #[inline(never)]
 extern "C" fn kernel_prof_anchor() {}
 
-#[inline(always)]
 /// The run-time address of the anchor symbol.
 #[inline(always)]
 pub fn anchor() -> usize {
