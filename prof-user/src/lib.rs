@@ -14,6 +14,10 @@ mod signals;
 pub mod terminal;
 
 #[cfg(feature = "analysis")]
+pub mod annotate;
+#[cfg(feature = "analysis")]
+pub mod dump;
+#[cfg(feature = "analysis")]
 pub mod exact;
 #[cfg(feature = "analysis")]
 pub mod export;

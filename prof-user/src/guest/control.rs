@@ -39,17 +39,12 @@ pub(crate) struct Start {
 
 impl Start {
     pub(super) fn run(&self, device: &impl Device) -> Result<()> {
-        if self.selection.is_empty() {
-            match device.command(abi::START, self.id) {
-                // Never configured: the defaults follow.
-                Err(Errno::EINVAL) => {}
-                result => return result.map_err(|errno| device.failure("start", errno)),
-            }
+        if !self.selection.is_empty() {
+            let plan = self.selection.plan(&device.capabilities()?)?;
+            session::ensure_free(device)?;
+            session::set_options(device, plan.options)?;
+            session::configure(device, &plan)?;
         }
-        let plan = self.selection.plan(&device.capabilities()?)?;
-        session::ensure_free(device)?;
-        session::set_options(device, plan.options)?;
-        session::configure(device, &plan)?;
         device.command(abi::START, self.id).map_err(|errno| device.failure("start", errno))
     }
 }

@@ -3,8 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::astral::{self, AstralDecoder};
+use super::bmon::{self, BmonDecoder};
 use super::liteos::{self, LiteOsDecoder};
 use super::native::{self, NativeDecoder};
+use super::perfrecord::{self, PerfrecordDecoder};
 use super::{Decoder, Format, Hints};
 use crate::failure::Failure;
 use crate::record::{Record, Sink};
@@ -18,7 +20,7 @@ pub fn detect(prefix: &[u8], at_end: bool, hints: Hints) -> Option<Format> {
         hints.format
     } else if is_perf(prefix) {
         Some(Format::Perf)
-    } else if prefix.starts_with(b"BADCHEESE\0") {
+    } else if prefix.starts_with(perfrecord::file::MAGIC) {
         Some(Format::Perfrecord)
     } else if other_file(prefix).is_some() {
         None
@@ -26,7 +28,11 @@ pub fn detect(prefix: &[u8], at_end: bool, hints: Hints) -> Option<Format> {
         Some(Format::Native)
     } else if liteos::appears_in(prefix) {
         Some(Format::Liteos)
-    } else if astral::starts(prefix, at_end) || astral::appears_in(prefix, at_end) {
+    } else if astral::starts(prefix, at_end) {
+        Some(Format::Astral)
+    } else if bmon::recognizes(prefix, at_end, hints.pointer_size) {
+        Some(Format::Bmon)
+    } else if astral::appears_in(prefix, at_end) {
         Some(Format::Astral)
     } else {
         None
@@ -42,11 +48,12 @@ fn decoder(format: Format, hints: Hints) -> Result<Box<dyn Decoder>> {
         Format::Native => Box::new(NativeDecoder::default()),
         Format::Astral => Box::new(AstralDecoder::default()),
         Format::Liteos => Box::new(LiteOsDecoder::new(hints.pointer_size)),
+        Format::Perfrecord => Box::new(PerfrecordDecoder::default()),
+        Format::Bmon => Box::new(BmonDecoder::new(hints.pointer_size)),
         Format::Perf => bail!(
             Failure::new("a perf.data file cannot be read while it is being written")
                 .help("wait for perf to finish, and use prof report")
         ),
-        _ => bail!("this build cannot read the {format} format"),
     })
 }
 

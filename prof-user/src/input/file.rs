@@ -23,11 +23,12 @@ pub fn display_name(path: &Path) -> String {
 
 /// Decodes the capture at `path`, or on standard input for `-`, and tells its format.
 pub fn read(path: &Path, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
-    let mut read = || decode(open(path)?, hints, sink);
+    let mut read = || decode(Vec::new(), open(path)?, hints, sink);
     read().with_context(|| format!("cannot read {}", display_name(path)))
 }
 
-fn open(path: &Path) -> Result<File> {
+/// Opens a capture, or standard input for `-`.
+pub fn open(path: &Path) -> Result<File> {
     let file = match path == Path::new("-") {
         true => io::stdin().as_fd().try_clone_to_owned()?.into(),
         false => File::open(path)?,
@@ -38,8 +39,8 @@ fn open(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-fn decode(file: File, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
-    let mut chunk = Vec::with_capacity(PREFIX_SIZE);
+/// Decodes `chunk`, which has been read from the start of `file`, and then the rest.
+pub fn decode(mut chunk: Vec<u8>, file: File, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
     let progress = progress_bar(file.metadata()?.len());
     let mut input = progress.wrap_read(&file);
     (&mut input).take(PREFIX_SIZE as u64).read_to_end(&mut chunk)?;

@@ -1,19 +1,21 @@
 //! Readers: from the bytes of a capture to [`Record`](crate::record::Record)s.
 
 mod astral;
+mod bmon;
 mod detect;
 mod file;
 mod liteos;
 pub mod native;
 mod pending;
 pub mod perf;
+pub mod perfrecord;
 
 use std::fmt;
 
 use anyhow::Result;
 use clap::ValueEnum;
 pub use detect::AutoDecoder;
-pub use file::{display_name, read};
+pub use file::{decode, display_name, open, read};
 
 use crate::record::Sink;
 

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::capture::ProfileArgs;
-use crate::export;
+use crate::export::{self, flat::Flat};
 use crate::output::{Content, Output};
-use crate::profile::Detail;
+use crate::profile::{Detail, Profile};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
   prof export -f folded run.prof --elf kernel.elf
-  prof export -f pprof run.prof --elf kernel.elf --root sysroot -o run.pb.gz";
+  prof export -f pprof run.prof --elf kernel.elf --root sysroot -o run.pb.gz
+  prof export -f gmon run.prof --elf kernel.elf -o gmon.out && gprof -b kernel.elf";
 
 /// Convert a capture for another viewer
 #[derive(Debug, clap::Args)]
@@ -27,6 +29,9 @@ pub struct Args {
     /// Start each folded stack with the name of its task
     #[arg(long)]
     task_names: bool,
+    /// The file that gmon or bmon describes [default: the kernel, or the busiest program]
+    #[arg(long, value_name = "NAME")]
+    module: Option<String>,
     #[command(flatten)]
     profile: ProfileArgs,
 }
@@ -35,6 +40,16 @@ pub struct Args {
 enum Format {
     /// One line for each stack: functions, outermost first, and ticks
     Folded,
+    /// For go tool pprof: gzipped protocol buffers
+    Pprof,
+    /// For speedscope: everything together, and each task in time order
+    Speedscope,
+    /// For the Firefox Profiler: a timeline for each task
+    Firefox,
+    /// For GNU gprof: the flat profile of one ELF file
+    Gmon,
+    /// For bprof: the ticks at each address of one ELF file
+    Bmon,
     /// kernel-prof's own binary stream, without console text or damage
     Native,
 }
@@ -42,8 +57,8 @@ enum Format {
 impl Format {
     fn content(self) -> Content {
         match self {
-            Self::Folded => Content::Text,
-            Self::Native => Content::Binary,
+            Self::Folded | Self::Speedscope | Self::Firefox => Content::Text,
+            Self::Pprof | Self::Gmon | Self::Bmon | Self::Native => Content::Binary,
         }
     }
 }
@@ -57,6 +72,23 @@ impl Args {
                 let profile = self.profile.load(Detail::Stacks)?;
                 export::folded::write(&profile, self.task_names, &mut output)?;
             }
+            Format::Pprof => {
+                export::pprof::write(&self.profile.load(Detail::Stacks)?, &mut output)?
+            }
+            Format::Speedscope => {
+                export::speedscope::write(&self.profile.load(Detail::Timeline)?, &mut output)?
+            }
+            Format::Firefox => {
+                export::firefox::write(&self.profile.load(Detail::Timeline)?, &mut output)?
+            }
+            Format::Gmon => {
+                let profile = self.profile.load(Detail::Stacks)?;
+                export::gmon::write(&self.flat(&profile)?, profile.event.period, &mut output)?;
+            }
+            Format::Bmon => {
+                let profile = self.profile.load(Detail::Stacks)?;
+                export::bmon::write(&self.flat(&profile)?, &mut output)?;
+            }
             Format::Native => {
                 let mut writer = export::native::Writer::new(&mut output);
                 self.profile.sift(&mut writer)?;
@@ -64,5 +96,16 @@ impl Args {
             }
         }
         output.finish()
+    }
+
+    fn flat<'a>(&self, profile: &'a Profile) -> Result<Flat<'a>> {
+        let flat = Flat::new(profile, self.module.as_deref())?;
+        if flat.elsewhere > 0 {
+            let (name, left_out) = (&flat.module.name, terminal::counted(flat.elsewhere, "tick"));
+            terminal::note(format_args!(
+                "this describes {name} only, without {left_out} elsewhere"
+            ));
+        }
+        Ok(flat)
     }
 }

@@ -1,13 +1,16 @@
 //! The commands that read captures. Each has a file, with its `Args` and their `run`.
 
+mod annotate;
 pub mod capture;
 mod diff;
+mod dump;
 mod export;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 mod info;
 mod manual;
 mod ps;
+mod recv;
 mod report;
 #[cfg(feature = "top")]
 mod top;
@@ -17,14 +20,17 @@ use anyhow::Result;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    Recv(recv::Args),
     Report(report::Args),
     #[cfg(feature = "flamegraph")]
     Flamegraph(flamegraph::Args),
+    Annotate(annotate::Args),
     Ps(ps::Args),
     #[cfg(feature = "top")]
     Top(top::Args),
     Diff(diff::Args),
     Info(info::Args),
+    Dump(dump::Args),
     Export(export::Args),
     Completions(manual::CompletionsArgs),
     Man(manual::ManArgs),
@@ -37,6 +43,9 @@ impl Command {
             Self::Report(args) => args.run(),
             #[cfg(feature = "flamegraph")]
             Self::Flamegraph(args) => args.run(),
+            Self::Recv(args) => args.run(),
+            Self::Annotate(args) => args.run(),
+            Self::Dump(args) => args.run(),
             Self::Ps(args) => args.run(),
             #[cfg(feature = "top")]
             Self::Top(args) => args.run(),

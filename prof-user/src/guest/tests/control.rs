@@ -32,7 +32,7 @@ fn list_shows_only_the_events_that_exist() {
 }
 
 #[test]
-fn start_keeps_the_configuration_unless_given_one_or_there_is_none() {
+fn start_keeps_the_configuration_unless_given_one() {
     let device = Fake::empty();
     parse::<Start>("0x10", &[]).unwrap().run(&device).unwrap();
     assert_eq!(*device.requests.borrow(), [(abi::START, 16)]);
@@ -40,8 +40,4 @@ fn start_keeps_the_configuration_unless_given_one_or_there_is_none() {
 
     parse::<Start>("-e mux-pend", &[]).unwrap().run(&device).unwrap();
     assert_eq!({ device.config.get().unwrap().kind }, abi::KIND_SOFTWARE);
-
-    device.refusals.borrow_mut().push((abi::START, Errno::EINVAL));
-    parse::<Start>("", &[]).unwrap().run(&device).unwrap();
-    assert_eq!({ device.config.get().unwrap().kind }, abi::KIND_TIMED);
 }

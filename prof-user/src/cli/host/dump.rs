@@ -1,0 +1,142 @@
+//! `prof dump`, with perfdump's command line.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::dump::perfdump::{self, DELTA_WARNING, Table};
+use crate::dump::records::Dumper;
+use crate::input::perfrecord::body::Body;
+use crate::input::perfrecord::file::{Item, MAGIC, Parser};
+use crate::input::{self, Format, Hints};
+use crate::output::{Content, Output};
+use crate::profile::{Summary, damage_notices};
+use crate::record::{Damage, Record, Sink};
+use crate::terminal::{self, Notice};
+
+const EXAMPLES: &str = "\
+A perfrecord file comes out exactly as perfdump prints it.
+
+Examples:
+  prof dump run.prof | less
+  prof dump -f csv -d -o counters.csv perfrecord.dat";
+
+/// Show a capture record by record
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, args_override_self = true)]
+pub struct Args {
+    /// The capture, or - for standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// How records are shown
+    #[arg(short, long, default_value = "dump")]
+    format: Style,
+    /// In a perfrecord file's CSV, show how much each counter grew
+    #[arg(short, long)]
+    delta: bool,
+    /// The capture's format, if its content leaves a doubt
+    #[arg(long, value_name = "FORMAT")]
+    input_format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Style {
+    /// Every record, as text
+    Dump,
+    /// A row for each sample
+    Csv,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut output = Output::create(self.output.as_deref(), Content::Text, &[&self.file])?;
+        let dumped = self.dump(&mut output);
+        dumped.with_context(|| format!("cannot dump {}", input::display_name(&self.file)))?;
+        output.finish()
+    }
+
+    fn dump(&self, output: &mut Output) -> Result<()> {
+        let file = input::open(&self.file)?;
+        let mut start = Vec::new();
+        (&file).take(MAGIC.len() as u64).read_to_end(&mut start)?;
+        // Half of the magic is enough, so that a damaged or short one is named as such.
+        let matching = start.iter().zip(MAGIC).filter(|(found, due)| found == due).count();
+        match self.input_format {
+            Some(Format::Perfrecord) => self.dump_perfrecord(start, file, output),
+            None if 2 * matching >= start.len() => self.dump_perfrecord(start, file, output),
+            _ => self.dump_records(start, file, output),
+        }
+    }
+
+    fn dump_perfrecord(&self, mut chunk: Vec<u8>, file: File, output: &mut Output) -> Result<()> {
+        if self.delta && self.format == Style::Dump {
+            writeln!(output, "{DELTA_WARNING}")?;
+        }
+        let (mut table, mut intact, mut damaged) = (Table::default(), 0u64, 0u64);
+        let mut warn = |Damage { offset, cause, .. }| {
+            terminal::warning(format_args!("at byte {offset}: {cause}"));
+            damaged += 1;
+        };
+        let mut visit = |item: Item<'_>| {
+            match (item, self.format) {
+                (Item::Damage(damage), _) => warn(damage),
+                (Item::Counters(counters), Style::Csv) => {
+                    table = Table::begin(counters, self.delta, output)?
+                }
+                (Item::Record { misc, body, .. }, Style::Dump) => {
+                    perfdump::write_record(&body, misc, output)?;
+                    intact += 1;
+                }
+                (Item::Record { offset, body: Body::Sample(sample), .. }, Style::Csv) => {
+                    match table.misfit(&sample) {
+                        Some(cause) => warn(Damage { offset, cause, samples: Some(1) }),
+                        None => {
+                            table.write_row(&sample, output)?;
+                            intact += 1;
+                        }
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        };
+        let mut parser = Parser::default();
+        while !chunk.is_empty() {
+            parser.feed(&chunk, &mut visit)?;
+            chunk.clear();
+            (&file).take(1 << 16).read_to_end(&mut chunk)?;
+        }
+        parser.finish(&mut visit)?;
+        ensure!(intact > 0 || damaged == 0, "no record is intact");
+        Ok(())
+    }
+
+    fn dump_records(&self, start: Vec<u8>, file: File, output: &mut Output) -> Result<()> {
+        if self.delta {
+            terminal::warning("-d has no effect: only perfrecord files hold counter values");
+        }
+        if self.format == Style::Csv {
+            writeln!(output, "{}", Dumper::CSV_HEADING)?;
+        }
+        let (mut dumper, mut summary) = (Dumper::default(), Summary::default());
+        let mut written: io::Result<()> = Ok(());
+        let hints = Hints { format: self.input_format, ..Hints::default() };
+        let read = input::decode(start, file, hints, &mut |record: Record<'_>| {
+            summary.record(record);
+            if written.is_ok() {
+                written = match self.format {
+                    Style::Dump => dumper.write_text(record, output),
+                    Style::Csv => dumper.write_csv(record, output),
+                };
+            }
+        });
+        written?;
+        damage_notices(&summary).iter().for_each(Notice::print);
+        read.map(drop)
+    }
+}

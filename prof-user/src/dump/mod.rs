@@ -1,0 +1,4 @@
+//! A capture, record by record.
+
+pub mod perfdump;
+pub mod records;
