@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::input::perfrecord::body::{Body, Sample, TIME, Values};
+use crate::input::perf::events::field::TIME;
+use crate::input::perfrecord::body::{Body, Sample, Values};
 use crate::input::perfrecord::file::Counter;
 use crate::terminal::printable;
 
@@ -15,10 +16,10 @@ pub fn write_record(body: &Body, misc: u16, out: &mut dyn Write) -> io::Result<(
     match body {
         Body::Mmap { pid, tid, address, length, offset, file } => {
             write!(out, "[MMAP] pid: {pid} tid: {tid} addr: {address:#x} len: {length:#x}")?;
-            writeln!(out, " pgoff: {offset:#x} file: {}", printable(&String::from_utf8_lossy(file)))
+            writeln!(out, " pgoff: {offset:#x} file: {}", printable(file))
         }
         Body::Lost { id, lost } => writeln!(out, "[LOST] id: {id} lost: {lost}"),
-        Body::Comm { pid, tid, .. } => writeln!(out, "[COMM] pid: {pid} tid: {tid} DATA"),
+        Body::Comm { pid, tid } => writeln!(out, "[COMM] pid: {pid} tid: {tid} DATA"),
         Body::Exit(task) => {
             write!(out, "[EXIT] pid: {} tid: {}", task.pid, task.tid)?;
             writeln!(

@@ -85,16 +85,16 @@ impl Args {
         let mut visit = |item: Item<'_>| {
             match (item, self.format) {
                 (Item::Damage(damage), _) => warn(damage),
-                (Item::Counters(counters), Style::Csv) => {
+                (Item::Counters { counters, .. }, Style::Csv) => {
                     table = Table::begin(counters, self.delta, output)?
                 }
-                (Item::Record { misc, body, .. }, Style::Dump) => {
-                    perfdump::write_record(&body, misc, output)?;
+                (Item::Record { raw, body }, Style::Dump) => {
+                    perfdump::write_record(&body, raw.misc, output)?;
                     intact += 1;
                 }
-                (Item::Record { offset, body: Body::Sample(sample), .. }, Style::Csv) => {
+                (Item::Record { raw, body: Body::Sample(sample) }, Style::Csv) => {
                     match table.misfit(&sample) {
-                        Some(cause) => warn(Damage { offset, cause, samples: Some(1) }),
+                        Some(cause) => warn(Damage { offset: raw.offset, cause, samples: Some(1) }),
                         None => {
                             table.write_row(&sample, output)?;
                             intact += 1;

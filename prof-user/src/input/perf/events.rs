@@ -7,7 +7,7 @@ use super::layout::{Fields, RawRecord};
 use crate::record::{End, Event, Period, Sample, Segment, Space};
 
 /// The bits of `perf_event_attr.sample_type`.
-mod field {
+pub mod field {
     pub const IP: u64 = 0x1;
     pub const TID: u64 = 0x2;
     pub const TIME: u64 = 0x4;
@@ -18,6 +18,7 @@ mod field {
     pub const CPU: u64 = 0x80;
     pub const PERIOD: u64 = 0x100;
     pub const STREAM_ID: u64 = 0x200;
+    pub const RAW: u64 = 0x400;
     pub const IDENTIFIER: u64 = 0x10000;
 }
 

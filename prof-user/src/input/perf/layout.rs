@@ -13,7 +13,10 @@ pub mod kind {
     pub const LOST: u32 = 2;
     pub const COMM: u32 = 3;
     pub const EXIT: u32 = 4;
+    pub const THROTTLE: u32 = 5;
+    pub const UNTHROTTLE: u32 = 6;
     pub const FORK: u32 = 7;
+    pub const READ: u32 = 8;
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
@@ -31,7 +34,7 @@ pub mod kind {
 
 const PIPE_HEADER_SIZE: u64 = 16;
 const FILE_HEADER_SIZE: u64 = 104;
-const RECORD_HEADER_SIZE: usize = 8;
+pub const RECORD_HEADER_SIZE: usize = 8;
 /// The most bytes in the table of events or of build ids.
 const MAX_SECTION_SIZE: u64 = 64 << 20;
 

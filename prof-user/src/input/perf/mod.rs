@@ -3,9 +3,9 @@
 //! Its records are out of time order across CPUs. Rather than hold samples back to sort them, the
 //! file is read twice: first for the few records about tasks, then for the samples.
 
-mod events;
-mod layout;
-mod tasks;
+pub mod events;
+pub mod layout;
+pub mod tasks;
 
 use std::io::{Read, Seek};
 

@@ -1,19 +1,10 @@
 //! The bodies of perf records, with the fields that perfdump knows. Bytes after them are ignored.
 
 use super::file::Counter;
-
-// Bits of `sample_type`, from Linux's perf_event.h.
-const IP: u64 = 0x1;
-pub const TID: u64 = 0x2;
-pub const TIME: u64 = 0x4;
-const ADDR: u64 = 0x8;
-const READ: u64 = 0x10;
-const CALLCHAIN: u64 = 0x20;
-const ID: u64 = 0x40;
-const CPU: u64 = 0x80;
-const PERIOD: u64 = 0x100;
-const STREAM_ID: u64 = 0x200;
-const RAW: u64 = 0x400;
+use crate::input::perf::events::field::{
+    ADDR, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, READ, STREAM_ID, TID, TIME,
+};
+use crate::input::perf::layout::{Fields, RawRecord, kind};
 
 // Bits of `read_format`.
 const TIME_ENABLED: u64 = 1;
@@ -21,53 +12,28 @@ const TIME_RUNNING: u64 = 2;
 const COUNTER_ID: u64 = 4;
 const GROUP: u64 = 8;
 
-/// Little-endian integers, taken from the front. Each method gives `None` if the bytes run out.
-pub struct Fields<'a>(pub &'a [u8]);
+fn pair(fields: &mut Fields) -> Option<[u32; 2]> {
+    Some([fields.u32()?, fields.u32()?])
+}
 
-impl<'a> Fields<'a> {
-    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
-    }
+fn triple(fields: &mut Fields) -> Option<[u64; 3]> {
+    Some([fields.u64()?, fields.u64()?, fields.u64()?])
+}
 
-    pub fn u32(&mut self) -> Option<u32> {
-        self.bytes().map(u32::from_le_bytes)
-    }
-
-    fn u64(&mut self) -> Option<u64> {
-        self.bytes().map(u64::from_le_bytes)
-    }
-
-    fn pair(&mut self) -> Option<[u32; 2]> {
-        Some([self.u32()?, self.u32()?])
-    }
-
-    pub fn u64s<const N: usize>(&mut self) -> Option<[u64; N]> {
-        let mut values = [0; N];
-        for value in &mut values {
-            *value = self.u64()?;
-        }
-        Some(values)
-    }
-
-    /// A field that exists only if `bits` is not zero.
-    fn when<T>(
-        &mut self,
-        bits: u64,
-        field: impl FnOnce(&mut Self) -> Option<T>,
-    ) -> Option<Option<T>> {
-        if bits == 0 { Some(None) } else { field(self).map(Some) }
-    }
-
-    fn c_string(self) -> &'a [u8] {
-        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
-    }
+/// A field that exists only if `bits` is not zero. The outer `None` means that the bytes ran out.
+fn when<'a, T>(
+    fields: &mut Fields<'a>,
+    bits: u64,
+    field: impl FnOnce(&mut Fields<'a>) -> Option<T>,
+) -> Option<Option<T>> {
+    if bits == 0 { Some(None) } else { field(fields).map(Some) }
 }
 
 #[derive(Debug)]
 pub enum Body<'a> {
-    Mmap { pid: u32, tid: u32, address: u64, length: u64, offset: u64, file: &'a [u8] },
+    Mmap { pid: u32, tid: u32, address: u64, length: u64, offset: u64, file: String },
     Lost { id: u64, lost: u64 },
-    Comm { pid: u32, tid: u32, name: &'a [u8] },
+    Comm { pid: u32, tid: u32 },
     Exit(Family),
     Throttle { on: bool, time: u64, id: u64, stream_id: u64 },
     Fork(Family),
@@ -113,35 +79,35 @@ pub struct Sample {
 }
 
 impl<'a> Body<'a> {
-    /// `None` if `bytes` is too short.
-    pub fn parse(kind: u32, bytes: &'a [u8], layout: &Counter) -> Option<Self> {
-        let mut fields = Fields(bytes);
-        Some(match kind {
-            1 => {
-                let ([pid, tid], [address, length, offset]) = (fields.pair()?, fields.u64s()?);
-                Self::Mmap { pid, tid, address, length, offset, file: fields.c_string() }
+    /// `None` if the record is too short.
+    pub fn parse(record: &RawRecord<'a>, layout: &Counter) -> Option<Self> {
+        let fields = &mut { record.body };
+        Some(match record.kind {
+            kind::MMAP => {
+                let ([pid, tid], [address, length, offset]) = (pair(fields)?, triple(fields)?);
+                Self::Mmap { pid, tid, address, length, offset, file: fields.text() }
             }
-            2 => Self::Lost { id: fields.u64()?, lost: fields.u64()? },
-            3 => Self::Comm { pid: fields.u32()?, tid: fields.u32()?, name: fields.c_string() },
-            4 => Self::Exit(Family::parse(&mut fields)?),
-            5 | 6 => {
-                let [time, id, stream_id] = fields.u64s()?;
-                Self::Throttle { on: kind == 5, time, id, stream_id }
+            kind::LOST => Self::Lost { id: fields.u64()?, lost: fields.u64()? },
+            kind::COMM => Self::Comm { pid: fields.u32()?, tid: fields.u32()? },
+            kind::EXIT => Self::Exit(Family::parse(fields)?),
+            kind::THROTTLE | kind::UNTHROTTLE => {
+                let [time, id, stream_id] = triple(fields)?;
+                Self::Throttle { on: record.kind == kind::THROTTLE, time, id, stream_id }
             }
-            7 => Self::Fork(Family::parse(&mut fields)?),
-            8 => {
-                let [pid, tid] = fields.pair()?;
-                Self::Read { pid, tid, values: Values::parse(&mut fields, layout.read_format)? }
+            kind::FORK => Self::Fork(Family::parse(fields)?),
+            kind::READ => {
+                let [pid, tid] = pair(fields)?;
+                Self::Read { pid, tid, values: Values::parse(fields, layout.read_format)? }
             }
-            9 => Self::Sample(Sample::parse(&mut fields, layout)?),
-            _ => Self::Unknown { kind, bytes },
+            kind::SAMPLE => Self::Sample(Sample::parse(fields, layout)?),
+            kind => Self::Unknown { kind, bytes: record.body.0 },
         })
     }
 }
 
 impl Family {
     fn parse(fields: &mut Fields) -> Option<Self> {
-        let ([pid, parent_pid], [tid, parent_tid]) = (fields.pair()?, fields.pair()?);
+        let ([pid, parent_pid], [tid, parent_tid]) = (pair(fields)?, pair(fields)?);
         Some(Self { pid, parent_pid, tid, parent_tid, time: fields.u64()? })
     }
 }
@@ -150,11 +116,11 @@ impl Values {
     fn parse(fields: &mut Fields, format: u64) -> Option<Self> {
         let is_group = format & GROUP != 0;
         let count_or_value = fields.u64()?;
-        let time_enabled = fields.when(format & TIME_ENABLED, Fields::u64)?;
-        let time_running = fields.when(format & TIME_RUNNING, Fields::u64)?;
+        let time_enabled = when(fields, format & TIME_ENABLED, Fields::u64)?;
+        let time_running = when(fields, format & TIME_RUNNING, Fields::u64)?;
         let counters = (0..if is_group { count_or_value } else { 1 }).map(|_| {
             let value = if is_group { fields.u64()? } else { count_or_value };
-            Some((value, fields.when(format & COUNTER_ID, Fields::u64)?))
+            Some((value, when(fields, format & COUNTER_ID, Fields::u64)?))
         });
         Some(Self {
             is_group,
@@ -170,16 +136,16 @@ impl Sample {
     fn parse(fields: &mut Fields, layout: &Counter) -> Option<Self> {
         let bits = layout.sample_type;
         Some(Self {
-            ip: fields.when(bits & IP, Fields::u64)?,
-            task: fields.when(bits & TID, Fields::pair)?,
-            time: fields.when(bits & TIME, Fields::u64)?,
-            address: fields.when(bits & ADDR, Fields::u64)?,
-            id: fields.when(bits & ID, Fields::u64)?,
-            stream_id: fields.when(bits & STREAM_ID, Fields::u64)?,
-            cpu: fields.when(bits & CPU, Fields::pair)?,
-            period: fields.when(bits & PERIOD, Fields::u64)?,
-            values: fields.when(bits & READ, |fields| Values::parse(fields, layout.read_format))?,
-            chain: fields.when(bits & CALLCHAIN, |fields| {
+            ip: when(fields, bits & IP, Fields::u64)?,
+            task: when(fields, bits & TID, pair)?,
+            time: when(fields, bits & TIME, Fields::u64)?,
+            address: when(fields, bits & ADDR, Fields::u64)?,
+            id: when(fields, bits & ID, Fields::u64)?,
+            stream_id: when(fields, bits & STREAM_ID, Fields::u64)?,
+            cpu: when(fields, bits & CPU, pair)?,
+            period: when(fields, bits & PERIOD, Fields::u64)?,
+            values: when(fields, bits & READ, |fields| Values::parse(fields, layout.read_format))?,
+            chain: when(fields, bits & CALLCHAIN, |fields| {
                 (0..fields.u64()?).map(|_| fields.u64()).collect()
             })?,
             has_raw: bits & RAW != 0,

@@ -2,29 +2,26 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::body::{Body, Fields};
+use super::body::Body;
+use crate::input::perf::layout::{Fields, RECORD_HEADER_SIZE, RawRecord};
 use crate::record::Damage;
 
 pub const MAGIC: &[u8; 10] = b"BADCHEESE\0";
 const HEAD_SIZE: usize = MAGIC.len() + size_of::<u16>();
-const RECORD_HEAD_SIZE: usize = 8;
 /// The sizes that `perf_event_attr` has had or soon will. The file does not say which it uses.
-const ATTR_SIZES: [usize; 14] = [128, 64, 72, 80, 96, 104, 112, 120, 136, 144, 152, 160, 168, 176];
+const ATTR_SIZES: [usize; 14] = [64, 72, 80, 96, 104, 112, 120, 128, 136, 144, 152, 160, 168, 176];
+const USUAL_ATTR: usize = 128;
 const LARGEST_ATTR: usize = 176;
 /// How many bytes of records settle the size: at least four of the longest.
 const LOOKAHEAD: usize = 256 << 10;
-/// The kinds of record that Linux writes.
-const KERNEL_KINDS: std::ops::RangeInclusive<u32> = 1..=32;
-const FREQUENCY_FLAG: u64 = 1 << 10;
+/// By how many records a chain may be shorter than the longest, and still be the true one.
+const CHAIN_SLACK: usize = 3;
 
 /// What we use of a `perf_event_attr`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counter {
     pub kind: u32,
     pub config: u64,
-    /// Samples a second if `is_frequency`, else events a sample.
-    pub period: u64,
-    pub is_frequency: bool,
     pub sample_type: u64,
     pub read_format: u64,
 }
@@ -32,19 +29,20 @@ pub struct Counter {
 impl Counter {
     fn parse(bytes: &[u8]) -> Option<Self> {
         let mut fields = Fields(bytes);
-        let (kind, _size) = (fields.u32()?, fields.u32()?);
-        let [config, period, sample_type, read_format, flags] = fields.u64s()?;
-        let is_frequency = flags & FREQUENCY_FLAG != 0;
-        Some(Self { kind, config, period, is_frequency, sample_type, read_format })
+        let (kind, _size, config, _period) =
+            (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
+        Some(Self { kind, config, sample_type: fields.u64()?, read_format: fields.u64()? })
     }
 }
 
 pub enum Item<'a> {
-    /// Comes first, once. The first counter governs how samples are laid out.
-    Counters(&'a [Counter]),
+    /// Comes first, once. The first counter, also given whole, governs how samples are laid out.
+    Counters {
+        counters: &'a [Counter],
+        first: &'a [u8],
+    },
     Record {
-        offset: u64,
-        misc: u16,
+        raw: RawRecord<'a>,
         body: Body<'a>,
     },
     Damage(Damage),
@@ -68,17 +66,26 @@ fn record_head(bytes: &[u8]) -> Option<(u32, u16, usize)> {
     Some((kind, rest as u16, (rest >> 16) as usize))
 }
 
-/// How well `bytes` read as records: how many of them Linux could have written, whether they end
-/// exactly at the end, and how many there are.
-fn fit(mut bytes: &[u8]) -> (usize, bool, usize) {
-    let (mut known, mut all) = (0, 0);
-    while let Some((kind, _, size @ RECORD_HEAD_SIZE..)) = record_head(bytes) {
-        known += usize::from(KERNEL_KINDS.contains(&kind));
-        let Some(rest) = bytes.get(size..) else { break };
-        all += 1;
-        bytes = rest;
+/// How many records follow each other from the start of `bytes`, a last one cut short included.
+fn chain_length(mut bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while let Some((1..=0xFFFF, _, size @ RECORD_HEADER_SIZE..)) = record_head(bytes) {
+        length += 1;
+        bytes = bytes.get(size..).unwrap_or_default();
     }
-    (known, bytes.is_empty(), all)
+    length
+}
+
+/// Too small a size leads into the attributes, which are mostly zeroes and start no chain. Too
+/// large a one may lead to a later record, so the smallest size with a good chain is the one.
+fn attribute_size(after_head: &[u8], count: usize) -> Option<usize> {
+    let chain = |size: usize| after_head.get(count * size..).map_or(0, chain_length);
+    let longest = ATTR_SIZES.into_iter().map(chain).max()?;
+    let is_good = |&size: &usize| chain(size) > 0 && chain(size) + CHAIN_SLACK >= longest;
+    let has_no_records = |&size: &usize| count * size == after_head.len();
+    let sizes = || ATTR_SIZES.into_iter();
+    let found = sizes().find(is_good).or(sizes().find(has_no_records));
+    found.or(Some(USUAL_ATTR).filter(|size| count * size <= after_head.len()))
 }
 
 impl Parser {
@@ -133,21 +140,15 @@ impl Parser {
         // A fixed window, so that the result does not depend on how the input was split.
         let window =
             &self.pending[HEAD_SIZE..self.pending.len().min(count * LARGEST_ATTR + LOOKAHEAD)];
-        // Reversed, because the last of equals wins and the first size is the commonest.
-        let sizes = ATTR_SIZES.into_iter().rev();
-        let fits = sizes.filter_map(|size| Some((size, fit(window.get(count * size..)?))));
-        let best = fits.max_by_key(|&(_, fit)| fit);
-        let nothing_fits = (0, false, 0);
-        let Some((size, _)) =
-            best.filter(|&(size, fit)| fit != nothing_fits || size == ATTR_SIZES[0])
-        else {
+        let Some(size) = attribute_size(window, count) else {
             bail!("at byte {}: the file ends inside its header", self.pending.len());
         };
         let attrs = window[..count * size].chunks_exact(size);
         let counters: Vec<Counter> = attrs.filter_map(Counter::parse).collect();
         self.layout = counters.first().copied();
+        visit(Item::Counters { counters: &counters, first: &window[..size] })?;
         self.consume(HEAD_SIZE + count * size);
-        visit(Item::Counters(&counters))
+        Ok(())
     }
 
     fn read_records(&mut self, visit: &mut dyn FnMut(Item<'_>) -> Result<()>) -> Result<()> {
@@ -155,7 +156,7 @@ impl Parser {
         let mut start = 0;
         while let Some((kind, misc, size)) = record_head(&self.pending[start..]) {
             let offset = self.offset + start as u64;
-            if size < RECORD_HEAD_SIZE {
+            if size < RECORD_HEADER_SIZE {
                 self.lost_footing = true;
                 start = self.pending.len();
                 let cause = format!(
@@ -164,14 +165,15 @@ impl Parser {
                 visit(damage(offset, cause))?;
                 break;
             }
-            let Some(bytes) = self.pending.get(start + RECORD_HEAD_SIZE..start + size) else {
+            let Some(bytes) = self.pending.get(start + RECORD_HEADER_SIZE..start + size) else {
                 break;
             };
-            visit(match Body::parse(kind, bytes, &layout) {
+            let raw = RawRecord { offset, kind, misc, body: Fields(bytes) };
+            visit(match Body::parse(&raw, &layout) {
                 _ if bytes.is_empty() => {
                     damage(offset, format!("a record of type {kind} has an empty body"))
                 }
-                Some(body) => Item::Record { offset, misc, body },
+                Some(body) => Item::Record { raw, body },
                 None => {
                     damage(offset, format!("a record of type {kind} is too short for its fields"))
                 }
