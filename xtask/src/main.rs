@@ -15,7 +15,7 @@ enum Task {
         #[arg(default_value = guests::DEFAULT)]
         guest: String,
     },
-    /// Run the host tests, the loom models and the guest tests
+    /// Run the host tests, then the guest tests
     Test,
     /// Run the guest tests
     QemuTest {

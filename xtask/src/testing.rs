@@ -8,8 +8,8 @@ use std::{fmt, panic};
 
 use anyhow::{Result, anyhow, ensure};
 
+use crate::cargo;
 use crate::process::Run;
-use crate::{cargo, paths};
 
 /// One check. It fails by returning an error or by panicking.
 pub struct Test {
@@ -122,12 +122,7 @@ pub fn run<'a>(
     Ok(())
 }
 
-/// The workspace's tests, then the loom models.
+/// The workspace's tests, which include the loom models.
 pub fn host_tests() -> Result<()> {
-    cargo::command().args(["test", "--workspace"]).run()?;
-    cargo::command()
-        .args(["test", "-p", "kernel-prof", "--lib", "loom"])
-        .env("RUSTFLAGS", "--cfg loom")
-        .env("CARGO_TARGET_DIR", paths::output("loom")?)
-        .run()
+    cargo::command().args(["test", "--workspace"]).run()
 }

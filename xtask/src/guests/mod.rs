@@ -1,5 +1,7 @@
 //! The guests under `qemu/`: how each is built, booted, shown off and tested.
 
+pub mod x86_64;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +14,7 @@ use crate::{paths, qemu};
 /// Every guest.
 #[rustfmt::skip]
 pub const ALL: &[&Guest] = &[
+    &x86_64::GUEST,
 ];
 
 /// The guest of a command that names none.

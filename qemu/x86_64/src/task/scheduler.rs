@@ -1,0 +1,157 @@
+//! Round-robin scheduling from one queue, and the one way to wait.
+//!
+//! There are no wait queues. Whoever changes something that a task may wait for calls [`wake_all`],
+//! and every sleeper looks again.
+
+use alloc::collections::VecDeque;
+use alloc::sync::Arc;
+use core::ptr;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use spin::mutex::SpinMutex;
+use x86_64::instructions::interrupts;
+
+use super::{MAX_TASKS, Task, current, process};
+use crate::arch::context::{self, FloatState};
+use crate::arch::{clock, cpu, trap};
+use crate::errno::{EINTR, Result};
+use crate::memory::space;
+use crate::profiler::{self, Software};
+
+pub const FOREVER: u64 = u64::MAX;
+
+/// Every live task that is not running.
+static QUEUE: SpinMutex<VecDeque<Arc<Task>>> = SpinMutex::new(VecDeque::new());
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// What a task needs to go on running, beside its stack.
+pub struct Context {
+    pub float: FloatState,
+    pub thread_pointer: usize,
+    pub exited: bool,
+}
+
+pub fn enqueue(task: Arc<Task>) {
+    let mut queue = QUEUE.lock();
+    let room = MAX_TASKS - queue.len();
+    queue.reserve(room);
+    queue.push_back(task);
+}
+
+/// Takes no lock, so it may be called from anywhere, even an NMI.
+pub fn wake_all() {
+    // Release: pairs with the Acquire in `wait`, so that the sleeper sees what changed.
+    GENERATION.fetch_add(1, Release);
+}
+
+/// Waits until `attempt` gives something. Gives `None` at the deadline, and `EINTR` on a signal.
+pub fn wait_until<T>(
+    deadline_ns: u64,
+    mut attempt: impl FnMut() -> Option<T>,
+) -> Result<Option<T>> {
+    wait(deadline_ns, || match attempt() {
+        Some(value) => Some(Ok(Some(value))),
+        None if current().signals.lock().next().is_some() => Some(Err(EINTR)),
+        None => (clock::now_ns() >= deadline_ns).then_some(Ok(None)),
+    })
+}
+
+/// Waits until `attempt` gives something, whatever signals come.
+pub fn wait_uninterruptibly<T>(attempt: impl FnMut() -> Option<T>) -> T {
+    wait(FOREVER, attempt)
+}
+
+fn wait<T>(wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
+    loop {
+        // Acquire: pairs with `wake_all`. Read first, so that no later change is slept through.
+        let generation = GENERATION.load(Acquire);
+        if let Some(value) = attempt() {
+            return value;
+        }
+        current().wake_at_generation.store(generation + 1, Relaxed);
+        current().wake_at_ns.store(wake_at_ns, Relaxed);
+        switch_out();
+    }
+}
+
+/// Lets another task run, if one can. Also moves this one off a CPU that it may not use.
+pub fn yield_now() {
+    if !may_use_this_cpu(current()) || QUEUE.lock().iter().any(can_run) {
+        current().wake_at_generation.store(0, Relaxed);
+        switch_out();
+    }
+}
+
+/// Leaves the CPU for good.
+pub fn leave() -> ! {
+    current().context.lock().exited = true;
+    switch_out();
+    unreachable!("an exited task ran")
+}
+
+fn may_use_this_cpu(task: &Task) -> bool {
+    task.affinity.load(Relaxed) & 1 << cpu::index() != 0
+}
+
+fn can_run(task: &Arc<Task>) -> bool {
+    // Relaxed: the task itself looks again, in `wait`.
+    let is_awake = GENERATION.load(Relaxed) >= task.wake_at_generation.load(Relaxed)
+        || clock::last_tick_ns() >= task.wake_at_ns.load(Relaxed);
+    is_awake && may_use_this_cpu(task)
+}
+
+fn switch_out() {
+    profiler::event(Software::TaskSwitch);
+    let saved_sp = current().saved_sp.as_ptr();
+    interrupts::without_interrupts(|| {
+        // SAFETY: the scheduler saved that stack pointer when it started this task, and does not
+        // touch `saved_sp` before it is back.
+        let switch = || unsafe { context::switch(saved_sp, cpu::current().scheduler_sp.get()) };
+        trap::with_chain(ptr::null(), switch);
+    });
+}
+
+/// Runs tasks on this CPU, and idles when there is none.
+pub fn run() -> ! {
+    loop {
+        interrupts::disable();
+        match take_next() {
+            Some(task) => run_task(task),
+            None => idle(),
+        }
+    }
+}
+
+fn take_next() -> Option<Arc<Task>> {
+    let mut queue = QUEUE.lock();
+    let position = queue.iter().position(can_run)?;
+    queue.remove(position)
+}
+
+#[inline(never)]
+fn idle() {
+    cpu::current().is_idle.set(true);
+    interrupts::enable_and_hlt();
+}
+
+fn run_task(task: Arc<Task>) {
+    let cpu = cpu::current();
+    cpu.is_idle.set(false);
+    cpu.has_ticked.set(false);
+    task.context.lock().float.restore();
+    context::set_thread_pointer(task.context.lock().thread_pointer);
+    task.space().lock().activate();
+    cpu.set_task_stack(task.stack_top().addr());
+    cpu.task.set(Arc::as_ptr(&task));
+    // SAFETY: the task was in the queue, so it is switched out and no other CPU has it.
+    unsafe { context::switch(cpu.scheduler_sp.as_ptr(), task.saved_sp.load(Relaxed)) };
+    cpu.task.set(ptr::null());
+    space::activate_kernel();
+
+    let mut context = task.context.lock();
+    (context.float, context.thread_pointer) = (FloatState::read(), context::thread_pointer());
+    let exited = context.exited;
+    drop(context);
+    if exited { process::bury(&task) } else { enqueue(task) }
+}

@@ -1,0 +1,119 @@
+//! Loads whose true profile is known.
+
+use std::hint::black_box;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use kernel_prof::abi::Format;
+
+use crate::device::Device;
+use crate::shared::{self, spin};
+use crate::system::{self, Child, in_kernel};
+
+/// One round of a load.
+pub type Load = fn();
+
+pub fn find(name: &str) -> io::Result<Load> {
+    Ok(match name {
+        "split" => split,
+        "quarter-user" => quarter_user,
+        "masked" => masked,
+        "mostly-idle" => mostly_idle,
+        "after-each-tick" => after_each_tick,
+        "short-calls" => short_calls,
+        "mutex" => hold_mutex,
+        "spin" => one_millisecond,
+        "wild-frames" => crate::abuse::wild_frames,
+        _ => return Err(io::Error::other(format!("no load is called {name}"))),
+    })
+}
+
+#[inline(never)]
+pub fn repeat(rounds: usize, load: Load) {
+    (0..rounds).for_each(|_| load());
+}
+
+/// Keeps every CPU on one load until enough samples have been taken, and then closes stdout.
+pub fn everywhere(samples: usize, load: Load) -> io::Result<()> {
+    let start = |cpu| Child::looping(|| system::pin_to(cpu).map(|()| repeat(usize::MAX, load)));
+    let workers = (0..system::cpu_count()?).map(start).collect::<io::Result<Vec<_>>>()?;
+    Device::open(Format::Astral)?.await_samples(samples)?;
+    system::close_stdout();
+    system::sleep_us(50_000);
+    workers.into_iter().try_for_each(Child::kill)
+}
+
+/// 6, 3 and 1 ms in three kernel functions.
+#[inline(never)]
+fn split() {
+    in_kernel(shared::SPLIT, 10_000);
+}
+
+#[inline(never)]
+fn quarter_user() {
+    spin(10_000);
+    in_kernel(shared::SPIN, 30_000);
+}
+
+/// 5 ms with interrupts off, then 5 ms with them on.
+#[inline(never)]
+fn masked() {
+    in_kernel(shared::MASKED_THEN_OPEN, 5000);
+}
+
+/// Works for 1 ms in 10: the sleep ends at the first tick after it.
+#[inline(never)]
+fn mostly_idle() {
+    system::sleep_us(8500);
+    spin(1000);
+}
+
+#[inline(never)]
+fn after_each_tick() {
+    system::sleep_us(100);
+    spin(300);
+}
+
+/// Spends much of its time entering and leaving the kernel.
+#[inline(never)]
+fn short_calls() {
+    for _ in 0..1000 {
+        in_kernel(shared::SPIN, 0);
+    }
+}
+
+#[inline(never)]
+fn hold_mutex() {
+    in_kernel(shared::HOLD_MUTEX, 20_000);
+}
+
+#[inline(never)]
+fn one_millisecond() {
+    spin(1000);
+    black_box(());
+}
+
+/// A parent (10%), a child that execs (50%), and one that does not (25%) but renames itself and has
+/// a child of its own (15%). Each prints its role and id.
+pub fn family() -> io::Result<()> {
+    let announce = |role| println!("{role} {}", std::process::id());
+    announce("parent");
+    let executed = Child::fork(|| {
+        announce("executed");
+        Err(Command::new("work").args(["repeat", "500", "spin"]).exec())
+    })?;
+    let forked = Child::fork(|| {
+        announce("forked");
+        system::rename("renamed")?;
+        let grandchild = Child::fork(|| {
+            announce("grandchild");
+            repeat(150, one_millisecond);
+            Ok(())
+        })?;
+        repeat(250, one_millisecond);
+        grandchild.join()
+    })?;
+    repeat(100, one_millisecond);
+    executed.join().and(forked.join())
+}

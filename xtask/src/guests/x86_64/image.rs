@@ -1,0 +1,83 @@
+//! Builds the kernel and the programs that run on it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::NAME;
+use crate::cargo::Cross;
+use crate::process::Run;
+use crate::testing::Shared;
+use crate::{guests, paths, provision};
+
+const DIRECTORY: &str = "qemu/x86_64";
+const USER_TARGET: &str = "x86_64-unknown-linux-gnu";
+
+/// The kernel as the demonstration uses it.
+pub static KERNEL: Shared<PathBuf> = Shared::new(|| publish(&kernel(), "kernel.elf"));
+
+/// The kernel built without frame pointers.
+pub static KERNEL_WITHOUT_FRAME_POINTERS: Shared<PathBuf> = Shared::new(|| {
+    let flags = ["-Cforce-frame-pointers=no", "-Cforce-unwind-tables=yes"];
+    let cross = Cross::new(DIRECTORY, "x86_64-unknown-none").rustflags(&flags);
+    publish(&cross.variant("no-frame-pointers"), "kernel-no-frame-pointers.elf")
+});
+
+/// `prof` with only its guest-side commands.
+pub static PROF: Shared<PathBuf> = Shared::new(|| {
+    eprintln!("xtask: building prof for the guest");
+    Ok(program("prof-user").args(&["--no-default-features", "--bin", "prof"]).build()?.join("prof"))
+});
+
+/// The workloads.
+pub static WORK: Shared<PathBuf> = Shared::new(|| Ok(work().build()?.join("work")));
+
+fn kernel() -> Cross {
+    Cross::new(DIRECTORY, "x86_64-unknown-none")
+}
+
+fn publish(kernel: &Cross, name: &str) -> Result<PathBuf> {
+    eprintln!("xtask: building the x86_64 guest's {name}");
+    guests::publish(NAME, &kernel.build()?.join("guest-x86_64"), name)
+}
+
+fn program(directory: &str) -> Cross {
+    Cross::new(directory, USER_TARGET)
+        .rustflags(&["-Ctarget-feature=+crt-static", "-Cforce-frame-pointers=yes"])
+}
+
+fn work() -> Cross {
+    program("qemu/x86_64/workloads")
+}
+
+/// Debian's static busybox.
+pub fn busybox() -> Result<PathBuf> {
+    let is_static = |path: &Path| -> Result<bool> {
+        let interpreter = b"/ld-linux";
+        Ok(!std::fs::read(path)?.windows(interpreter.len()).take(4096).any(|w| w == interpreter))
+    };
+    let path = provision::program("busybox", "busybox-static")?;
+    if !is_static(&path)? {
+        provision::install("busybox-static", "a static busybox")?;
+    }
+    ensure!(
+        is_static(&path)?,
+        "{} is not static; the guest needs busybox-static's",
+        path.display()
+    );
+    Ok(path)
+}
+
+/// Compiles one C file into a static program for the guest.
+pub fn compile_c(source: &Path, name: &str, flags: &[&str]) -> Result<PathBuf> {
+    let program = paths::output("guests/x86_64/c")?.join(name);
+    let mut gcc = Command::new(provision::program("gcc", "gcc")?);
+    gcc.arg("-static").args(flags).arg(paths::root().join(source)).arg("-o").arg(&program).run()?;
+    Ok(program)
+}
+
+pub(super) fn lint() -> Result<()> {
+    kernel().lint()?;
+    work().lint()
+}
