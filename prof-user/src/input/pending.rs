@@ -36,13 +36,15 @@ impl Pending {
     pub fn skip(&mut self, sink: &mut dyn Sink) {
         let byte = self.bytes[self.used];
         let (_, binary) = self.skipped.get_or_insert((self.offset, false));
-        *binary |= byte == 0xFF || byte < b' ' && !b"\t\n\r\x07\x08\x1b".contains(&byte);
-        if !*binary {
-            self.text.push(byte);
-            if self.text.len() == TEXT_BATCH {
+        *binary |= byte < b' ' && !b"\t\n\r\x07\x08\x1b".contains(&byte);
+        self.text.push(byte);
+        // A batch ends between characters if it can.
+        if self.text.len() >= if byte.is_ascii() { TEXT_BATCH } else { 2 * TEXT_BATCH } {
+            *binary |= str::from_utf8(&self.text).is_err();
+            if !*binary {
                 sink.record(Record::Console(&self.text));
-                self.text.clear();
             }
+            self.text.clear();
         }
         self.consume(1);
     }
@@ -55,8 +57,10 @@ impl Pending {
     pub fn end_skip(&mut self, sink: &mut dyn Sink) {
         match self.skipped.take() {
             None => return,
-            Some((_, false)) => sink.record(Record::Console(&self.text)),
-            Some((offset, true)) => {
+            Some((_, false)) if str::from_utf8(&self.text).is_ok() => {
+ sink.record(Record::Console(&self.text));
+ }
+            Some((offset, _)) => {
                 let cause = format!(
                     "{} bytes are no whole record; the line dropped, added or translated bytes",
                     self.offset - offset
