@@ -20,10 +20,16 @@ pub enum Content {
 
 /// A buffered result. Dropped without [`Output::finish`], it leaves an existing file as it was.
 pub struct Output {
-    writer: BufWriter<File>,
+    destination: Destination,
     name: String,
-    /// The file being written and the one that it will replace.
-    replacement: Option<(PathBuf, PathBuf)>,
+}
+
+enum Destination {
+    /// Standard output, a device or a pipe.
+    Stream(BufWriter<File>),
+    /// A file for which nothing has been written. Ctrl-C during a long read leaves no litter.
+    Unopened(PathBuf),
+    Partial { writer: BufWriter<File>, partial: PathBuf, target: PathBuf },
 }
 
 impl Output {
@@ -34,62 +40,41 @@ impl Output {
 
     /// Opens `path`, or standard output for none or `-`. It must be none of `inputs`.
     pub fn create(path: Option<&Path>, content: Content, inputs: &[&Path]) -> Result<Self> {
-        let output = match path.filter(|path| *path != Path::new("-")) {
+        let (destination, name) = match path.filter(|path| *path != Path::new("-")) {
             None => {
                 let stdout = io::stdout().as_fd().try_clone_to_owned();
-                Self::new(stdout.context("standard output is closed")?.into(), "standard output")
+                let stdout = stdout.context("standard output is closed")?;
+                (Destination::Stream(buffered(stdout.into())), "standard output".to_owned())
             }
             Some(path) => {
                 refuse_input(path, inputs)?;
-                Self::open(path).with_context(|| format!("cannot write {}", path.display()))?
+                let name = path.display().to_string();
+                (Destination::at(path).with_context(|| format!("cannot write {name}"))?, name)
             }
         };
-        if content == Content::Binary && output.writer.get_ref().is_terminal() {
+        let is_terminal = matches!(&destination, Destination::Stream(to) if to.get_ref().is_terminal());
+        if content == Content::Binary && is_terminal {
             bail!(
                 Failure::usage("this format is not for a terminal, and would garble it")
                     .help("name a file with -o, or redirect the output")
             );
         }
-        Ok(output)
-    }
-
-    fn new(file: File, name: &str) -> Self {
-        let writer = BufWriter::with_capacity(1 << 16, file);
-        Self { writer, name: name.to_owned(), replacement: None }
-    }
-
-    fn open(path: &Path) -> io::Result<Self> {
-        let name = path.display().to_string();
-        let existing = fs::metadata(path).ok();
-        if let Some(existing) = &existing {
-            // This also refuses a read-only file, which a rename would replace.
-            let file = File::options().append(true).open(path)?;
-            if !existing.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdout" {
-                return Ok(Self::new(file, &name));
-            }
-        }
-        // A symbolic link stays one: the file behind it is replaced.
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let (file, partial) = create_beside(&target)?;
-        let mut output = Self::new(file, &name);
-        output.replacement = Some((partial, target));
-        if let Some(existing) = existing {
-            output.writer.get_ref().set_permissions(existing.permissions())?;
-        }
-        Ok(output)
+        Ok(Self { destination, name })
     }
 
     /// Whether what is written here may be coloured.
     pub fn colours(&self) -> Colours {
-        Colours::of(self.writer.get_ref())
+        match &self.destination {
+            Destination::Stream(writer) => Colours::of(writer.get_ref()),
+            _ => Colours::default(),
+        }
     }
 
     /// Flushes the result and puts it in place.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        if let Some((partial, target)) = &self.replacement {
+        if let Destination::Partial { partial, target, .. } = &self.destination {
             fs::rename(partial, target).map_err(|error| self.named(&error))?;
-            self.replacement = None;
         }
         Ok(())
     }
@@ -101,21 +86,59 @@ impl Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.write(bytes).map_err(|error| self.named(&error))
+        let written = self.destination.writer().and_then(|writer| writer.write(bytes));
+        written.map_err(|error| self.named(&error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush().map_err(|error| self.named(&error))
+        self.destination.writer().and_then(Write::flush).map_err(|error| self.named(&error))
     }
 }
 
-impl Drop for Output {
+impl Destination {
+    fn at(path: &Path) -> io::Result<Self> {
+        if let Ok(existing) = fs::metadata(path) {
+            // This also refuses a read-only file, which a rename would replace.
+            let file = File::options().append(true).open(path)?;
+            if !existing.is_file() || path.starts_with("/dev/fd") || path == "/dev/stdout" {
+                return Ok(Self::Stream(buffered(file)));
+            }
+        }
+        // A symbolic link stays one: the file behind it is replaced.
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        // A trial, so that a bad path is reported before the work and not after it.
+        fs::remove_file(create_beside(&target)?.1)?;
+        Ok(Self::Unopened(target))
+    }
+
+    fn writer(&mut self) -> io::Result<&mut BufWriter<File>> {
+        match self {
+            Self::Stream(writer) | Self::Partial { writer, .. } => Ok(writer),
+            Self::Unopened(target) => {
+                let (file, partial) = create_beside(target)?;
+                let existing = fs::metadata(&target);
+                *self = Self::Partial { writer: buffered(file), partial, target: target.clone() };
+                let writer = self.writer()?;
+                if let Ok(existing) = existing {
+                    writer.get_ref().set_permissions(existing.permissions())?;
+                }
+                Ok(writer)
+            }
+        }
+    }
+}
+
+impl Drop for Destination {
     fn drop(&mut self) {
-        if let Some((partial, _)) = &self.replacement {
-            // The error that brought us here is the one to report.
+        if let Self::Partial { partial, .. } = self {
+            // Either it has been renamed, or there is a more important error to report.
             let _ = fs::remove_file(partial);
         }
     }
+}
+
+fn buffered(file: File) -> BufWriter<File> {
+    BufWriter::with_capacity(1 << 16, file)
 }
 
 fn create_beside(target: &Path) -> io::Result<(File, PathBuf)> {

@@ -6,6 +6,7 @@ pub mod demo;
 pub mod guests;
 pub mod interop;
 pub mod lint;
+pub mod linux_perf;
 pub mod paths;
 pub mod process;
 pub mod prof;

@@ -7,6 +7,9 @@ const MAX_NAME: usize = 4096;
 
 /// The readable form of a symbol, without Rust's hash or C++'s return type.
 pub fn demangle(symbol: &str) -> String {
+    if let Some(target) = symbol.strip_suffix("@plt").filter(|target| !target.contains('@')) {
+        return demangle(target) + "@plt";
+    }
     let mut name = Bounded(String::new());
     // Older Rust names are valid C++ ones too, so Rust is tried first.
     if let Ok(rust) = rustc_demangle::try_demangle(symbol) {

@@ -139,7 +139,7 @@ impl Image {
 
     pub fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| match self.debug_elf() {
-            Some(elf) => SymbolTable::from_elf(elf),
+            Some(elf) => SymbolTable::from_elf(elf, self.elf().unwrap_or(elf)),
             None => SymbolTable::from_map(self.map()),
         })
     }

@@ -105,7 +105,7 @@ impl Library {
             Self { root: root.map(|root| Root(root.to_owned())), force, ..Self::default() };
         for file in files {
             let image = library.with_debug_file(Image::open(&file.path)?);
-            if image.symbols().all().is_empty() {
+            if image.symbols().all().iter().all(|symbol| symbol.name.ends_with("@plt")) {
                 let own = image.build_id().map(|id| format!(" (build id {})", identity::hex(id)));
                 let (name, own) = (file.path.display(), own.unwrap_or_default());
                 let problem = format!("{name}{own} is stripped: it names no function");

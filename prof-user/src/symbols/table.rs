@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind};
 
 /// A function, at link-time addresses and without the Thumb bit.
 #[derive(Clone, Debug)]
@@ -32,7 +32,8 @@ struct Candidate {
 const LAST_SYMBOL_SIZE: u64 = 4096;
 
 impl SymbolTable {
-    pub fn from_elf(file: &object::File<'static>) -> Self {
+    /// `file` has the symbols of `loaded`, and is usually the same.
+    pub fn from_elf(file: &object::File<'static>, loaded: &object::File<'static>) -> Self {
         let thumb_bit = u64::from(file.architecture() == object::Architecture::Arm);
         let candidates = file.symbols().chain(file.dynamic_symbols()).filter_map(|symbol| {
             let section = file.section_by_index(symbol.section_index()?).ok()?;
@@ -53,7 +54,9 @@ impl SymbolTable {
             let (weak, global) = (symbol.is_weak(), symbol.is_global());
             Some(Candidate { symbol: Symbol { name, range: start..end }, sized, weak, global })
         });
-        Self::new(candidates.collect())
+        let stubs = plt_stubs(loaded).unwrap_or_default().into_iter();
+        let stubs = stubs.map(|symbol| Candidate { symbol, sized: true, weak: false, global: true });
+        Self::new(candidates.chain(stubs).collect())
     }
 
     /// Reads the `ADDRESS TYPE NAME` lines of a `System.map` or of `/proc/kallsyms`.
@@ -105,6 +108,28 @@ impl SymbolTable {
     pub fn all(&self) -> &[Symbol] {
         &self.symbols
     }
+}
+
+/// The stubs through which a 64-bit program calls libraries. They have no symbols of their own.
+fn plt_stubs(file: &object::File<'static>) -> Option<Vec<Symbol>> {
+    const STUB_SIZE: u64 = 16;
+    let stubs = file.section_by_name(".plt.sec").or_else(|| file.section_by_name(".plt"))?;
+    let relocations = file.section_by_name(".rela.plt")?.data().ok();
+    let relocations = relocations.filter(|_| file.is_64() && file.is_little_endian())?;
+    // Each is a slot's address, a symbol's index and a type, and an addend. Stubs are in slot order.
+    let mut slots: Vec<(u64, u64)> = (relocations.as_chunks::<8>().0.as_chunks::<3>().0.iter())
+        .map(|&[slot, info, _]| (u64::from_le_bytes(slot), u64::from_le_bytes(info) >> 32))
+        .collect();
+    slots.sort_unstable();
+    let header = stubs.size().checked_sub(STUB_SIZE * slots.len() as u64);
+    let first = stubs.address().checked_add(header.filter(|&size| size <= 2 * STUB_SIZE)?)?;
+    let named = slots.iter().zip(0..).filter_map(|(&(_, symbol), index)| {
+        let symbol = file.dynamic_symbol_table()?.symbol_by_index(SymbolIndex(symbol as usize)).ok();
+        let name = symbol.and_then(|symbol| symbol.name().ok()).unwrap_or_default();
+        let start = first.checked_add(STUB_SIZE * index)?;
+        Some(Symbol { name: format!("{name}@plt").into(), range: start..start.checked_add(STUB_SIZE)? })
+    });
+    Some(named.collect())
 }
 
 /// The address, type and name on one line of a map.

@@ -21,7 +21,7 @@ fn every_command_has_examples_that_parse_and_a_manual_page() {
     for command in prof.get_subcommands() {
         let name = command.get_name();
         let help = desk.succeed(&format!("prof {name} --help")).stdout;
-        let examples = help.lines().filter(|line| line.trim().starts_with(&format!("prof {name}")));
+        let examples = help.lines().filter(|line| line.starts_with("  prof "));
         assert_ne!(examples.clone().count(), 0, "prof {name} has no example");
         for example in examples {
             let line = example

@@ -1,0 +1,113 @@
+//! The host's time and memory, beside Linux perf's on the same file.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Benchmark, Figure, Peers};
+use crate::process::Run;
+use crate::{cargo, linux_perf, paths, prof, provision};
+
+pub const BENCHMARK: Benchmark = Benchmark { name: "analysis", deterministic: false, measure };
+
+const HZ: u32 = 25_000;
+const MILLISECONDS: u32 = 42_000;
+/// The best of this many runs counts, so that other work on the machine matters less.
+const RUNS: usize = 3;
+/// How often the samples are repeated in the long file.
+const REPEATS: usize = 10;
+
+#[derive(Clone, Copy)]
+struct Cost {
+    seconds: f64,
+    mebibytes: f64,
+}
+
+/// The cost of a shell line, in which `$0` is `program` and `$1` is `data`.
+fn cost(line: &str, program: &Path, data: &Path) -> Result<Cost> {
+    let log = paths::output("bench")?.join("time");
+    let mut best = Cost { seconds: f64::MAX, mebibytes: f64::MAX };
+    for _ in 0..RUNS {
+        Command::new(provision::program("time", "time")?)
+            .args(["-f", "%e %M", "-o"])
+            .arg(&log)
+            .args(["bash", "-o", "pipefail", "-c", &format!("{line} > /dev/null")])
+            .args([program, data])
+            .read()?;
+        let text = fs::read_to_string(&log)?;
+        let (seconds, kibibytes) = text.trim().split_once(' ').context("time printed no figures")?;
+        best.seconds = best.seconds.min(seconds.parse()?);
+        best.mebibytes = best.mebibytes.min(kibibytes.parse::<f64>()? / 1024.0);
+    }
+    Ok(best)
+}
+
+fn samples(prof: &Path, data: &Path) -> Result<u64> {
+    let info = Command::new(prof).args(["info", "--json"]).arg(data).read()?;
+    serde_json::from_str::<serde_json::Value>(&info)?["samples"].as_u64().context("no samples")
+}
+
+/// Copies a `perf.data` file with its data section repeated: more samples of the same stacks.
+fn repeat(data: &Path, copy: &mut File) -> Result<()> {
+    const DATA_SECTION: usize = 40;
+    const FEATURES: std::ops::Range<usize> = 72..104;
+    let mut bytes = fs::read(data)?;
+    let word = |bytes: &[u8], at: usize| bytes[at..at + 8].try_into().map(usize::from_le_bytes);
+    let (start, size) = (word(&bytes, DATA_SECTION)?, word(&bytes, DATA_SECTION + 8)?);
+    let features: u32 = bytes[FEATURES].iter().map(|byte| byte.count_ones()).sum();
+    let offsets = (0..features as usize).map(|feature| start + size + 16 * feature);
+    for at in offsets.chain([DATA_SECTION + 8]) {
+        let moved = word(&bytes, at)? + (REPEATS - 1) * size;
+        bytes[at..at + 8].copy_from_slice(&moved.to_le_bytes());
+    }
+    copy.write_all(&bytes[..start])?;
+    (0..REPEATS).try_for_each(|_| copy.write_all(&bytes[start..start + size]))?;
+    copy.write_all(&bytes[start + size..])?;
+    Ok(copy.sync_all()?)
+}
+
+fn measure(_: Peers) -> Result<Vec<Figure>> {
+    let recording = provision::cached("perf-data", |directory| {
+        eprintln!("xtask: recording a million samples with perf");
+        // Without debug information, or `perf script` would spend its time in addr2line.
+        linux_perf::record(directory, &[], HZ, MILLISECONDS).map(drop)
+    })?;
+    let inferno = provision::cached("inferno", |directory| {
+        eprintln!("xtask: building inferno-collapse-perf");
+        let install = ["install", "inferno@0.12.8", "--bin", "inferno-collapse-perf", "--root"];
+        cargo::command().args(install).arg(directory).read().map(drop)
+    })?;
+    let (data, prof) = (recording.join("perf.data"), prof::release_binary()?);
+    let count = samples(prof, &data)?;
+    eprintln!("xtask: {count} samples in {} MB", fs::metadata(&data)?.len() / 1_000_000);
+    ensure!(count >= 500_000, "the kernel throttled perf: raise kernel.perf_event_max_sample_rate");
+
+    const REPORT: &str = r#""$0" report "$1""#;
+    let perf = provision::program("perf", "linux-perf")?;
+    let our_report = cost(REPORT, prof, &data)?;
+    let report = cost(r#""$0" report --stdio --no-children -g none -i "$1""#, &perf, &data)?;
+    let our_folded = cost(r#""$0" export -f folded "$1""#, prof, &data)?;
+    let collapse = inferno.join("bin/inferno-collapse-perf");
+    let folded = cost(r#"perf script -i "$1" | "$0""#, &collapse, &data)?;
+
+    let mut long = tempfile::NamedTempFile::new_in(paths::output("bench")?)?;
+    repeat(&data, long.as_file_mut())?;
+    ensure!(samples(prof, long.path())? == REPEATS as u64 * count, "the long file is wrong");
+    let long = cost(REPORT, prof, long.path())?;
+
+    let beside = |name: &str, ours: f64, peer: f64, unit, divisor: f64| {
+        Figure::new(name, ours, unit).peer(peer).at_most(peer / divisor)
+    };
+    Ok(vec![
+        beside("flat report, 1M samples", our_report.seconds, report.seconds, "s", 3.0),
+        beside("folded stacks, 1M samples", our_folded.seconds, folded.seconds, "s", 15.0),
+        beside("peak memory of that report", our_report.mebibytes, report.mebibytes, "MiB", 2.0),
+        Figure::new("flat report, 10M samples", long.seconds, "s")
+            .at_most(REPEATS as f64 * our_report.seconds),
+        Figure::new("peak memory, 10M samples of the same stacks", long.mebibytes, "MiB")
+            .at_most(1.1 * our_report.mebibytes),
+    ])
+}

@@ -1,0 +1,57 @@
+//! Linux perf's own file, read by both tools.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::process::Run;
+use crate::testing::Test;
+use crate::{linux_perf, paths, prof, tests};
+
+pub const TESTS: &[Test] = tests![every_function_has_the_count_that_perf_report_gives];
+
+/// Samples by function, and by whether that is in the kernel.
+type Counts = BTreeMap<(String, bool), u64>;
+
+/// The tools have their own ways to show code that has no name.
+fn add(counts: &mut Counts, name: &str, in_kernel: bool, samples: u64) {
+    let name = if name.starts_with('[') || name.starts_with("0x") || name.starts_with("0000") {
+        "no name"
+    } else {
+        name
+    };
+    if samples > 0 {
+        *counts.entry((name.to_owned(), in_kernel)).or_default() += samples;
+    }
+}
+
+fn every_function_has_the_count_that_perf_report_gives() -> Result<()> {
+    let data = linux_perf::record(&paths::output("interop/perf")?, &["-g"], 5000, 2000)?;
+    let table = linux_perf::command()?
+        .args(["report", "--stdio", "--no-children", "-g", "none", "-F", "sample,sym", "-i"])
+        .arg(&data)
+        .read()?;
+    let mut theirs = Counts::new();
+    for line in table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        ensure!(words.len() >= 3, "perf report printed {line:?}");
+        add(&mut theirs, words[2], words[1] == "[k]", words[0].parse()?);
+    }
+    ensure!(theirs.len() >= 10 && theirs.values().sum::<u64>() >= 1000, "perf saw little: {table}");
+
+    let report = Command::new(prof::binary()?).args(["report", "--json"]).arg(&data).read()?;
+    let report: Value = serde_json::from_str(&report)?;
+    let mut ours = Counts::new();
+    for row in report["rows"].as_array().context("the report has no rows")? {
+        let (name, samples) = row["name"].as_str().zip(row["self"].as_u64()).context("a bad row")?;
+        add(&mut ours, name, row["space"] == "kernel", samples);
+    }
+    let differing = theirs.keys().chain(ours.keys()).filter(|key| theirs.get(key) != ours.get(key));
+    let differences: Vec<String> = differing
+        .map(|key| format!("{}: perf {:?}, prof {:?}", key.0, theirs.get(key), ours.get(key)))
+        .collect();
+    ensure!(differences.is_empty(), "the counts differ:\n{}", differences.join("\n"));
+    Ok(())
+}
