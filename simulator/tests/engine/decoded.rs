@@ -1,0 +1,116 @@
+//! Everything that the decoder says of a capture, kept for a test to look at.
+
+use std::collections::BTreeMap;
+
+use prof_user::input::Decoder;
+use prof_user::input::native::NativeDecoder;
+use prof_user::record::{
+    Bin, Damage, Header, Mapping, Record, Sample, Section, Sink, Task, Totals,
+};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Decoded {
+    pub header: Header,
+    pub samples: Vec<Sample>,
+    /// The section of each sample.
+    pub sections: Vec<Section>,
+    pub bins: Vec<Bin>,
+    pub tasks: BTreeMap<u64, Task>,
+    pub arguments: BTreeMap<u64, Vec<String>>,
+    pub mappings: Vec<Mapping>,
+    /// How many samples came before each loss, and its size.
+    pub losses: Vec<(usize, u64)>,
+    pub damage: Vec<Damage>,
+    pub ends: Vec<Totals>,
+    pub console: Vec<u8>,
+    pub unknown: Vec<u32>,
+    section: Section,
+}
+
+impl Decoded {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self::in_chunks([bytes])
+    }
+
+    pub fn in_chunks<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let (mut decoded, mut decoder) = (Self::default(), NativeDecoder::default());
+        chunks.into_iter().for_each(|chunk| decoder.feed(chunk, &mut decoded).unwrap());
+        decoder.finish(&mut decoded).unwrap();
+        decoded
+    }
+
+    /// Of a capture that must be whole, and must add up.
+    pub fn clean(bytes: &[u8]) -> Self {
+        let decoded = Self::new(bytes);
+        assert_eq!(decoded.damage, []);
+        assert!(!decoded.ends.is_empty(), "the stream has no end");
+        for end in &decoded.ends {
+            assert_eq!(end.taken, end.delivered + end.lost + end.filtered, "{end:?}");
+        }
+        let hits: u64 = decoded.bins.iter().map(|bin| bin.count).sum();
+        assert_eq!(decoded.total(|end| end.delivered), decoded.samples.len() as u64 + hits);
+        assert_eq!(
+            decoded.total(|end| end.lost),
+            decoded.losses.iter().map(|loss| loss.1).sum::<u64>()
+        );
+        decoded
+    }
+
+    pub fn total(&self, field: impl Fn(&Totals) -> u64) -> u64 {
+        self.ends.iter().map(field).sum()
+    }
+
+    pub fn damaged(&self) -> u64 {
+        self.damage.iter().filter_map(|damage| damage.samples).sum()
+    }
+
+    pub fn console(&self) -> String {
+        String::from_utf8_lossy(&self.console).into_owned()
+    }
+
+    pub fn pcs(&self) -> Vec<u64> {
+        self.samples.iter().map(|sample| frames(sample)[0]).collect()
+    }
+
+    pub fn task_of(&self, sample: usize) -> Option<&Task> {
+        self.tasks.get(&self.samples[sample].serial?)
+    }
+
+    /// The files that a sample's task had mapped, in order.
+    pub fn files_of(&self, sample: usize) -> Vec<&str> {
+        let space = self.task_of(sample).map(|task| task.space);
+        let mappings = self.mappings.iter().filter(|mapping| mapping.space == space);
+        let mut files: Vec<&str> = mappings.map(|mapping| mapping.path.as_str()).collect();
+        files.sort_unstable();
+        files
+    }
+}
+
+pub fn frames(sample: &Sample) -> Vec<u64> {
+    sample.stack.segments().flat_map(|segment| segment.addresses).copied().collect()
+}
+
+impl Sink for Decoded {
+    fn record(&mut self, record: Record<'_>) {
+        match record {
+            Record::Header(header) => self.header = header.clone(),
+            Record::Section(section) => self.section = section.clone(),
+            Record::Sample(sample) => {
+                self.samples.push(sample.clone());
+                self.sections.push(self.section.clone());
+            }
+            Record::Bin(bin) => self.bins.push(bin),
+            Record::Task(task) => drop(self.tasks.insert(task.serial, task.clone())),
+            Record::Arguments { serial, arguments } => {
+                self.arguments.insert(serial, arguments.to_vec());
+            }
+            Record::Mapping(mapping) if self.mappings.contains(mapping) => {}
+            Record::Mapping(mapping) => self.mappings.push(mapping.clone()),
+            Record::Loss(loss) => self.losses.push((self.samples.len(), loss.samples)),
+            Record::Damage(damage) => self.damage.push(damage.clone()),
+            Record::End(totals) => self.ends.push(totals),
+            Record::Console(text) => self.console.extend_from_slice(text),
+            Record::Unknown { kind, .. } => self.unknown.push(kind),
+        }
+    }
+}
