@@ -24,7 +24,16 @@ pub fn record(directory: &Path, flags: &[&str], hz: u32, milliseconds: u32) -> R
         .arg(&load)
         .read()?;
     command()?
-        .args(["record", "--no-buildid-cache", "-e", "cpu-clock", "-g", "-F", &hz.to_string(), "-o"])
+        .args([
+            "record",
+            "--no-buildid-cache",
+            "-e",
+            "cpu-clock",
+            "-g",
+            "-F",
+            &hz.to_string(),
+            "-o",
+        ])
         .args([&data, &load])
         .arg(milliseconds.to_string())
         .read()

@@ -1,6 +1,7 @@
 //! Measures the project's figures, and keeps the deterministic ones from creeping up.
 
 mod baseline;
+mod stream;
 
 use anyhow::{Context, Result, ensure};
 
@@ -10,6 +11,7 @@ use baseline::Baseline;
 /// Every benchmark.
 #[rustfmt::skip]
 const ALL: &[&Benchmark] = &[
+    &stream::BENCHMARK,
 ];
 
 /// One measurement, which may yield several figures.
