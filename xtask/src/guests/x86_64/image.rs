@@ -35,6 +35,7 @@ pub static WORK: Shared<PathBuf> = Shared::new(|| Ok(work().build()?.join("work"
 
 fn kernel() -> Cross {
     Cross::new(DIRECTORY, "x86_64-unknown-none")
+        .rustflags(&["-Cforce-frame-pointers=yes", "-Cforce-unwind-tables=yes"])
 }
 
 fn publish(kernel: &Cross, name: &str) -> Result<PathBuf> {
