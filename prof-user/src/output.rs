@@ -29,7 +29,11 @@ enum Destination {
     Stream(BufWriter<File>),
     /// A file for which nothing has been written. Ctrl-C during a long read leaves no litter.
     Unopened(PathBuf),
-    Partial { writer: BufWriter<File>, partial: PathBuf, target: PathBuf },
+    Partial {
+        writer: BufWriter<File>,
+        partial: PathBuf,
+        target: PathBuf,
+    },
 }
 
 impl Output {
@@ -52,7 +56,8 @@ impl Output {
                 (Destination::at(path).with_context(|| format!("cannot write {name}"))?, name)
             }
         };
-        let is_terminal = matches!(&destination, Destination::Stream(to) if to.get_ref().is_terminal());
+        let is_terminal =
+            matches!(&destination, Destination::Stream(to) if to.get_ref().is_terminal());
         if content == Content::Binary && is_terminal {
             bail!(
                 Failure::usage("this format is not for a terminal, and would garble it")

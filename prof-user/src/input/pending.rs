@@ -58,8 +58,8 @@ impl Pending {
         match self.skipped.take() {
             None => return,
             Some((_, false)) if str::from_utf8(&self.text).is_ok() => {
- sink.record(Record::Console(&self.text));
- }
+                sink.record(Record::Console(&self.text));
+            }
             Some((offset, _)) => {
                 let cause = format!(
                     "{} bytes are no whole record; the line dropped, added or translated bytes",

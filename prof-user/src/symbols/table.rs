@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind};
+use object::{
+    Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind,
+};
 
 /// A function, at link-time addresses and without the Thumb bit.
 #[derive(Clone, Debug)]
@@ -55,7 +57,8 @@ impl SymbolTable {
             Some(Candidate { symbol: Symbol { name, range: start..end }, sized, weak, global })
         });
         let stubs = plt_stubs(loaded).unwrap_or_default().into_iter();
-        let stubs = stubs.map(|symbol| Candidate { symbol, sized: true, weak: false, global: true });
+        let stubs =
+            stubs.map(|symbol| Candidate { symbol, sized: true, weak: false, global: true });
         Self::new(candidates.chain(stubs).collect())
     }
 
@@ -124,10 +127,14 @@ fn plt_stubs(file: &object::File<'static>) -> Option<Vec<Symbol>> {
     let header = stubs.size().checked_sub(STUB_SIZE * slots.len() as u64);
     let first = stubs.address().checked_add(header.filter(|&size| size <= 2 * STUB_SIZE)?)?;
     let named = slots.iter().zip(0..).filter_map(|(&(_, symbol), index)| {
-        let symbol = file.dynamic_symbol_table()?.symbol_by_index(SymbolIndex(symbol as usize)).ok();
+        let symbol =
+            file.dynamic_symbol_table()?.symbol_by_index(SymbolIndex(symbol as usize)).ok();
         let name = symbol.and_then(|symbol| symbol.name().ok()).unwrap_or_default();
         let start = first.checked_add(STUB_SIZE * index)?;
-        Some(Symbol { name: format!("{name}@plt").into(), range: start..start.checked_add(STUB_SIZE)? })
+        Some(Symbol {
+            name: format!("{name}@plt").into(),
+            range: start..start.checked_add(STUB_SIZE)?,
+        })
     });
     Some(named.collect())
 }

@@ -38,7 +38,8 @@ fn cost(line: &str, program: &Path, data: &Path) -> Result<Cost> {
             .args([program, data])
             .read()?;
         let text = fs::read_to_string(&log)?;
-        let (seconds, kibibytes) = text.trim().split_once(' ').context("time printed no figures")?;
+        let (seconds, kibibytes) =
+            text.trim().split_once(' ').context("time printed no figures")?;
         best.seconds = best.seconds.min(seconds.parse()?);
         best.mebibytes = best.mebibytes.min(kibibytes.parse::<f64>()? / 1024.0);
     }

@@ -1,5 +1,6 @@
 //! Measures the project's figures, and keeps the deterministic ones from creeping up.
 
+mod analysis;
 mod baseline;
 mod stream;
 
@@ -12,6 +13,7 @@ use baseline::Baseline;
 #[rustfmt::skip]
 const ALL: &[&Benchmark] = &[
     &stream::BENCHMARK,
+    &analysis::BENCHMARK,
 ];
 
 /// One measurement, which may yield several figures.

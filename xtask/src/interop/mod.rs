@@ -1,5 +1,8 @@
 //! The checks that need other people's programs or files.
 
+mod perf;
+mod top;
+
 use anyhow::Result;
 
 use crate::testing::{self, Test};
@@ -7,6 +10,8 @@ use crate::testing::{self, Test};
 /// Every check, by the program that it needs.
 #[rustfmt::skip]
 const ALL: &[(&str, &[Test])] = &[
+    ("perf", perf::TESTS),
+    ("tmux", top::TESTS),
 ];
 
 /// Runs the checks whose name contains `filter`.

@@ -45,7 +45,8 @@ fn every_function_has_the_count_that_perf_report_gives() -> Result<()> {
     let report: Value = serde_json::from_str(&report)?;
     let mut ours = Counts::new();
     for row in report["rows"].as_array().context("the report has no rows")? {
-        let (name, samples) = row["name"].as_str().zip(row["self"].as_u64()).context("a bad row")?;
+        let (name, samples) =
+            row["name"].as_str().zip(row["self"].as_u64()).context("a bad row")?;
         add(&mut ours, name, row["space"] == "kernel", samples);
     }
     let differing = theirs.keys().chain(ours.keys()).filter(|key| theirs.get(key) != ours.get(key));
