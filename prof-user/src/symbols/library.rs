@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Image;
 use super::identity::{self, Identity};
 use super::root::Root;
+use super::running;
 use crate::failure::Failure;
 use crate::record::{Arch, Header, Mapping};
 use crate::terminal::Notice;
@@ -212,12 +213,10 @@ impl Library {
 
     /// This machine's own symbols, if the capture was made under the kernel that it runs.
     fn running_kernel(&mut self, header: &Header) -> Option<Placed> {
-        let id = header.build_id.as_slice();
-        let notes = std::fs::read("/sys/kernel/notes").ok().filter(|_| self.root_is_assumed)?;
-        if id.is_empty() || !notes.windows(id.len()).any(|window| window == id) {
+        if !self.root_is_assumed || !running::kernel_has_build_id(&header.build_id) {
             return None;
         }
-        let image = self.open("/proc/kallsyms".into())?;
+        let image = self.open(running::KALLSYMS.into())?;
         Some(Placed { bias: identity::anchor_bias(&image, header)?, image })
     }
 
@@ -246,6 +245,13 @@ impl Library {
 
     fn in_root(&mut self, mapping: &Mapping) -> Option<Rc<Image>> {
         let (root, path) = (self.root.as_ref()?, mapping.path.as_str());
+        if path == running::VDSO && self.root_is_assumed {
+            let own =
+                self.opened.entry(path.into()).or_insert_with(|| running::vdso().map(Rc::new));
+            return own
+                .clone()
+                .filter(|own| identity::of_file(own, &mapping.build_id) == Identity::Same);
+        }
         let may_be_cut = mapping.offset.is_none() && path.len() == CUT_PATH_LENGTH;
         let found = root.file(Path::new(path));
         let found = found.or_else(|| may_be_cut.then(|| root.completing(path))?);

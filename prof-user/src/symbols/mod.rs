@@ -5,6 +5,7 @@ mod identity;
 mod image;
 mod library;
 mod root;
+mod running;
 mod table;
 
 pub use demangle::demangle;

@@ -66,14 +66,17 @@ impl SymbolTable {
     pub fn from_map(text: &'static str) -> Self {
         let mut lines: Vec<(u64, char, &str)> = text.lines().filter_map(map_line).collect();
         lines.sort_by_key(|line| line.0);
-        let functions = lines.iter().filter(|line| matches!(line.1, 't' | 'T' | 'w' | 'W'));
-        let candidates = functions.map(|&(start, kind, name)| {
-            let next = lines.get(lines.partition_point(|line| line.0 <= start));
-            let end = next.map_or(start.saturating_add(LAST_SYMBOL_SIZE), |line| line.0);
-            let symbol = Symbol { name: name.into(), range: start..end };
-            Candidate { symbol, sized: true, weak: matches!(kind, 'w' | 'W'), global: kind == 'T' }
-        });
-        Self::new(candidates.collect())
+        // Of the names at one address the last is taken, as Linux perf does.
+        let mut places = lines.chunk_by(|a, b| a.0 == b.0).peekable();
+        let mut symbols = Vec::new();
+        while let Some(aliases) = places.next() {
+            let start = aliases[0].0;
+            let end =
+                places.peek().map_or(start.saturating_add(LAST_SYMBOL_SIZE), |next| next[0].0);
+            let function = aliases.iter().rfind(|line| matches!(line.1, 't' | 'T' | 'w' | 'W'));
+            symbols.extend(function.map(|line| Symbol { name: line.2.into(), range: start..end }));
+        }
+        Self { symbols }
     }
 
     fn new(mut candidates: Vec<Candidate>) -> Self {

@@ -9,7 +9,7 @@ use crate::input::{self, Hints};
 use crate::output::Output;
 use crate::profile::{Summary, damage_notices};
 use crate::record::{Record, Sink};
-use crate::terminal::{Notice, printable};
+use crate::terminal::{self, Notice, printable};
 use crate::view::info;
 
 const EXAMPLES: &str = "\
@@ -36,7 +36,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let pointer_size = self.symbols.library()?.pointer_size();
+        let mut library = self.symbols.library()?;
+        let pointer_size = library.pointer_size();
         let hints = Hints { format: self.capture.input_format, pointer_size };
         let (mut summary, mut console) = (Summary::default(), Vec::new());
         for path in self.capture.paths() {
@@ -50,6 +51,10 @@ impl Args {
             summary.next_capture();
         }
         damage_notices(&summary).iter().for_each(Notice::print);
+        // What the capture holds is worth showing most of all when the files do not fit it.
+        if let Err(mismatch) = library.kernel(&summary.header, &[]) {
+            terminal::warning(mismatch);
+        }
         let mut output = Output::stdout()?;
         if self.console {
             for line in String::from_utf8_lossy(&console).lines() {

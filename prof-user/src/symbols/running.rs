@@ -1,0 +1,27 @@
+//! The symbols of the Linux kernel that `prof` itself runs on, for captures that perf made here.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use super::Image;
+
+pub const KALLSYMS: &str = "/proc/kallsyms";
+/// The name of the library that the kernel maps into every process.
+pub const VDSO: &str = "[vdso]";
+
+pub fn kernel_has_build_id(build_id: &[u8]) -> bool {
+    let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
+    !build_id.is_empty() && notes.windows(build_id.len()).any(|window| window == build_id)
+}
+
+/// Our own copy of it, since it is in no file.
+pub fn vdso() -> Option<Image> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let range = maps.lines().find(|line| line.ends_with(VDSO))?.split(' ').next()?;
+    let (start, end) = range.split_once('-')?;
+    let (start, end) = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
+    let mut bytes = vec![0; (end - start) as usize];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, start).ok()?;
+    Image::parse(Path::new(VDSO), bytes.leak()).ok()
+}
