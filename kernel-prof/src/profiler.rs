@@ -1,5 +1,7 @@
 //! The engine's state. Its methods are in the modules for their stage of a sample's way.
 
+use core::mem::MaybeUninit;
+
 use spin::mutex::SpinMutex;
 
 use crate::control::Control;
@@ -53,6 +55,19 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             good_table: Word::new(),
             control: SpinMutex::new(Control::new()),
             reader: SpinMutex::new(Reader::new()),
+        }
+    }
+
+    /// The same in `place`, for the C library: a value would pass through the caller's stack.
+    #[doc(hidden)]
+    pub fn in_place(place: &mut MaybeUninit<Self>, kernel: K, memory: S) -> &Self {
+        let this = place.as_mut_ptr();
+        // SAFETY: every other field starts as all zeroes.
+        unsafe {
+            this.write_bytes(0, 1);
+            (&raw mut (*this).kernel).write(kernel);
+            (&raw mut (*this).memory).write(memory);
+            place.assume_init_ref()
         }
     }
 

@@ -1,8 +1,10 @@
 //! The project's tooling: set-up, builds, guest tests and benchmarks.
 
 pub mod bench;
+pub mod capi;
 pub mod cargo;
 pub mod demo;
+pub mod gcc;
 pub mod guests;
 pub mod interop;
 pub mod lint;

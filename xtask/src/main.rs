@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use xtask::{bench, demo, guests, interop, lint, testing};
+use clap::builder::PossibleValuesParser;
+use xtask::{bench, capi, demo, guests, interop, lint, testing};
 
 /// Set-up, builds, guest tests and benchmarks. Missing tools are installed on the way.
 #[derive(Parser)]
@@ -29,6 +30,13 @@ enum Task {
         #[command(flatten)]
         options: guests::BootOptions,
     },
+    /// Build libkernel_prof.a and kernel_prof.h into target/capi/TRIPLE
+    Capi {
+        /// docs/embedding-c.md maps GCC's flags to these
+        #[arg(long, value_name = "TRIPLE", default_value = capi::HOSTED)]
+        #[arg(value_parser = PossibleValuesParser::new(capi::triples()))]
+        target: String,
+    },
     /// Check formatting, clippy, and that kernel-prof compiles for every supported target
     Lint,
     /// Run the checks that need other people's programs
@@ -51,6 +59,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Qemu { guest, options } => {
             return Ok(ExitCode::from((guests::find(&guest)?.boot)(&options)?));
         }
+        Task::Capi { target } => capi::run(&target)?,
         Task::Lint => lint::run()?,
         Task::Interop { filter } => interop::run(filter.as_deref())?,
         Task::Bench(options) => bench::run(&options)?,

@@ -61,7 +61,7 @@ pub unsafe fn registers(exc_return: u32, msp: *const u32, psp: *const u32, r7: u
 #[inline(always)]
 pub unsafe fn registers_from_stub(msp: *const u32, exc_return: u32, r7: usize) -> Registers {
     use core::arch::asm;
-    const CPUID: *const u32 = 0xE000_ED00 as _;
+    const CPUID: *const u32 = 0xE000_ED00 as *const u32;
     let (psp, primask, mut basepri): (*const u32, u32, u32);
     // SAFETY: a handler may read these registers, and the caller vouches for the rest.
     unsafe {

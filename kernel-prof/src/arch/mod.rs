@@ -64,3 +64,22 @@ impl Arch {
         !matches!(self, Self::X86_64 | Self::I686)
     }
 }
+
+/// The [`Window`](crate::Window) between two symbols of the linker script.
+///
+/// It is unsafe for the same reason as [`Window::new`](crate::Window::new).
+///
+/// ```no_run
+/// // SAFETY: the kernel's code is always mapped.
+/// let code = unsafe { kernel_prof::linker_window!(__executable_start..etext) };
+/// ```
+#[macro_export]
+macro_rules! linker_window {
+    ($start:ident..$end:ident) => {{
+        unsafe extern "C" {
+            static $start: u8;
+            static $end: u8;
+        }
+        $crate::Window::new(&raw const $start as usize..&raw const $end as usize)
+    }};
+}

@@ -3,7 +3,7 @@
 use super::event::EventSpec;
 use super::section::Section;
 use crate::Event;
-use crate::abi::Fields;
+use crate::abi::{Fields, Options};
 use crate::wire::section_flag;
 
 /// What a session measures. [`Profiler::start`](crate::Profiler::start) checks it.
@@ -101,6 +101,21 @@ impl<'a> Config<'a> {
     /// Chooses what a sample holds in the LiteOS stream.
     pub const fn fields(mut self, fields: Fields) -> Self {
         self.section.fields = fields.bits();
+        self
+    }
+
+    /// For the device and the C library, which take these as bits.
+    #[doc(hidden)]
+    pub const fn with_options(mut self, options: Options) -> Self {
+        if options.contains(Options::HISTOGRAM) {
+            self = self.histogram();
+        }
+        if options.contains(Options::FOLLOW_CHILDREN) {
+            self = self.follow_children();
+        }
+        if options.contains(Options::FIXED_INTERVAL) {
+            self = self.fixed_interval();
+        }
         self
     }
 

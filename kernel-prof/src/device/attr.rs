@@ -4,7 +4,7 @@ use heapless::Vec;
 use zerocopy::FromBytes;
 
 use super::Node;
-use crate::abi::{ConfigAttr, ConfigAttr32, ConfigAttr64, KIND_RAW, MAX_EVENTS, MAX_IDS, Options};
+use crate::abi::{ConfigAttr, ConfigAttr32, ConfigAttr64, KIND_RAW, MAX_EVENTS, MAX_IDS};
 use crate::control::event::EventSpec;
 use crate::{Config, Error};
 
@@ -59,17 +59,4 @@ impl Stored {
     pub(super) fn config(&self) -> Config<'_> {
         self.config.only_tasks(&self.tasks).only_processes(&self.processes)
     }
-}
-
-pub(super) fn with_options(mut config: Config<'_>, options: Options) -> Config<'_> {
-    if options.contains(Options::HISTOGRAM) {
-        config = config.histogram();
-    }
-    if options.contains(Options::FOLLOW_CHILDREN) {
-        config = config.follow_children();
-    }
-    if options.contains(Options::FIXED_INTERVAL) {
-        config = config.fixed_interval();
-    }
-    config
 }

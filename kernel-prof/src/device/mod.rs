@@ -6,6 +6,7 @@ mod ioctl;
 mod read;
 mod session;
 
+use core::mem::MaybeUninit;
 use core::ops::Deref;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -54,6 +55,18 @@ impl<K: Kernel, S: Storage> Device<K, S> {
             stage: SpinMutex::new(Stage::new()),
             reading: SharedU32::new(0),
             last_id: SharedU32::new(0),
+        }
+    }
+
+    /// The same in `place`, for the C library: a value would pass through the caller's stack.
+    #[doc(hidden)]
+    pub fn in_place(place: &mut MaybeUninit<Self>, kernel: K, memory: S) -> &Self {
+        let this = place.as_mut_ptr();
+        // SAFETY: every other field starts as all zeroes.
+        unsafe {
+            this.write_bytes(0, 1);
+            Profiler::in_place(&mut *(&raw mut (*this).profiler).cast(), kernel, memory);
+            place.assume_init_ref()
         }
     }
 

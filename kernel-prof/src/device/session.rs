@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use super::attr::{Stored, with_options};
+use super::attr::Stored;
 use super::{Device, Handle, Node};
 use crate::abi::{self, KIND_SOFTWARE, Options};
 use crate::control::active::DEFAULT_PERIOD_US;
@@ -81,7 +81,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         let mut control = self.lock(&self.control)?;
         self.refuse_if_running()?;
         let checked = stored.and_then(|stored| {
-            let config = with_options(stored.config(), handle.options());
+            let config = stored.config().with_options(handle.options());
             // LiteOS takes a software configuration with no events, and then starts nothing.
             let is_idle = config.section.event_count == 0 && stored.kind == KIND_SOFTWARE;
             if !(config.is_liteos && is_idle) {
@@ -115,7 +115,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         }
         let periods = self.kernel.periods();
         let default = Config::timed(DEFAULT_PERIOD_US.max(*periods.start()).min(*periods.end()));
-        let config = with_options(config.unwrap_or(default), handle.options());
+        let config = config.unwrap_or(default).with_options(handle.options());
         self.start_locked(&mut control, &config.section(id))?;
         if handle.options().contains(Options::STOP_ON_CLOSE) {
             settings.tie = (handle.id, control.section.number);

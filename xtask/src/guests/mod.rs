@@ -1,5 +1,6 @@
 //! The guests under `qemu/`: how each is built, booted, shown off and tested.
 
+pub mod small;
 pub mod x86_64;
 
 use std::fs;
@@ -15,6 +16,10 @@ use crate::{paths, qemu};
 #[rustfmt::skip]
 pub const ALL: &[&Guest] = &[
     &x86_64::GUEST,
+    &small::cortex_m::GUEST,
+    &small::cortex_m4f::GUEST,
+    &small::aarch64::GUEST,
+    &small::riscv64::GUEST,
 ];
 
 /// The guest of a command that names none.

@@ -1,0 +1,286 @@
+//! The C kernel's description of itself, and the `Kernel` that it makes.
+
+use core::ffi::{c_char, c_void};
+use core::fmt::{self, Write};
+use core::ops::RangeInclusive;
+
+use kernel_prof::{Histogram, Kernel, Registers, Software, Space, Task, Timer, Window};
+
+/// What an interrupt found in the registers.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct kernel_prof_registers {
+    /// The instruction that was about to run.
+    pub pc: usize,
+    pub sp: usize,
+    /// rbp, ebp, x29, r7 or s0.
+    pub fp: usize,
+    /// The link register, where there is one.
+    pub link: usize,
+    /// On Cortex-M, the process stack pointer.
+    pub process_sp: usize,
+    /// Whether user code was running.
+    pub user: bool,
+    /// Whether interrupts were masked.
+    pub masked: bool,
+}
+
+impl From<&kernel_prof_registers> for Registers {
+    #[inline(always)]
+    fn from(from: &kernel_prof_registers) -> Self {
+        let registers = Self::new(from.pc, from.sp, from.fp).with_link(from.link);
+        registers.with_process_sp(from.process_sp).with_user(from.user).with_masked(from.masked)
+    }
+}
+
+impl From<Registers> for kernel_prof_registers {
+    #[inline(always)]
+    fn from(Registers { pc, sp, fp, link, process_sp, user, masked, .. }: Registers) -> Self {
+        Self { pc, sp, fp, link, process_sp, user, masked }
+    }
+}
+
+/// Addresses that can be read without a fault or a side effect.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct kernel_prof_window {
+    pub start: *const c_void,
+    pub end: *const c_void,
+    /// Where `start` is to be read, if not at `start`.
+    pub mapped_at: *const c_void,
+}
+
+impl kernel_prof_window {
+    #[inline(always)]
+    fn get(&self) -> Window {
+        let mapped_at = if self.mapped_at.is_null() { self.start } else { self.mapped_at };
+        // SAFETY: the kernel vouches for every window that it describes.
+        unsafe { Window::mapped(self.start.addr()..self.end.addr(), mapped_at.cast()) }
+    }
+}
+
+/// A thread, or whatever the kernel schedules. Ids are opaque, and may be used again.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct kernel_prof_task {
+    /// Its id or handle.
+    pub id: u64,
+    /// Its process's id; 0 if it is a process of its own.
+    pub process: u64,
+    /// Whether the CPU has nothing to do.
+    pub idle: bool,
+}
+
+impl From<&kernel_prof_task> for Task {
+    #[inline(always)]
+    fn from(task: &kernel_prof_task) -> Self {
+        let process = if task.process == 0 { task.id } else { task.process };
+        Self::new(task.id).in_process(process).with_idle(task.idle)
+    }
+}
+
+/// One counter for every 2^shift bytes of code from `start` on.
+#[repr(C)]
+pub struct kernel_prof_histogram {
+    pub start: *const c_void,
+    pub shift: u32,
+    /// Zeroed, and the profiler's for good.
+    pub counters: *mut u32,
+    pub counter_count: usize,
+}
+
+/// What the profiler is to have room for, and what it may ask of the kernel.
+///
+/// Only `ring_words`, and one of `stacks` and `window`, are needed: leave the rest zero. Callbacks
+/// marked "Interrupt" run while sampling, and must not lock, wait, fault or use the FPU.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct kernel_prof_kernel {
+    /// CPUs, each with a ring of its own. 0 means 1, which is the most without compare-and-swap.
+    pub cpus: usize,
+    /// Pointer-sized words in each ring, at least 64. A sample takes about 10, and one a frame.
+    pub ring_words: usize,
+    /// Call paths that the encoder remembers, at 12 bytes each: 0, or a power of two up to 1024.
+    pub paths: usize,
+    /// Tasks known by name, at about 150 bytes each.
+    pub tasks: usize,
+    /// Mappings and argument lists, at about 300 bytes each.
+    pub mappings: usize,
+    /// Makes room for the device calls: 13 KiB, or 9 on a 32-bit target.
+    pub device: bool,
+    /// The most frames in a sample, up to 255. 0 means 64.
+    pub max_depth: usize,
+
+    /// Memory that holds every kernel stack, such as all of RAM.
+    pub stacks: kernel_prof_window,
+    /// Interrupt. Takes the place of `stacks`: fills in the window around an address, if there is
+    /// one. For a user address it must be memory that the current task itself may read.
+    pub window: Option<
+        unsafe extern "C" fn(address: usize, user: bool, window: *mut kernel_prof_window) -> bool,
+    >,
+    /// The kernel's code. It identifies the image, and tells return addresses from data.
+    pub code: kernel_prof_window,
+    /// Interrupt. Whether an address outside `code` is code too: a module's, or a user program's.
+    pub is_code: Option<unsafe extern "C" fn(address: usize, user: bool) -> bool>,
+    /// The image's GNU build id, which must stay where it is.
+    pub build_id: *const u8,
+    pub build_id_length: usize,
+    /// What `prof unwind-table` filled in: see KERNEL_PROF_RESERVE_UNWIND_TABLE. With one, kernel
+    /// stacks need no frame pointers. It must stay where it is.
+    pub unwind_table: *const u8,
+    pub unwind_table_size: usize,
+
+    /// Interrupt. This CPU's number, from 0.
+    pub cpu: Option<unsafe extern "C" fn() -> usize>,
+    /// Interrupt. A clock that all CPUs share.
+    pub now: Option<unsafe extern "C" fn() -> u64>,
+    pub clock_hz: u64,
+    /// Interrupt. Fills in the task on this CPU.
+    pub task: Option<unsafe extern "C" fn(task: *mut kernel_prof_task)>,
+    /// Interrupt. Fills in the registers of a trap that the sampled code is handling, if there is
+    /// one. Level 0 is the innermost, and the user's are the last.
+    pub interrupted:
+        Option<unsafe extern "C" fn(level: usize, registers: *mut kernel_prof_registers) -> bool>,
+
+    /// One of KERNEL_PROF_TIMER_*.
+    pub timer: u32,
+    /// The periods that the timer can run at. 0 means 10 microseconds, and no upper limit.
+    pub min_period_us: u32,
+    pub max_period_us: u32,
+    /// Runs the timer on every CPU at this mean period, or stops it if that is 0.
+    pub set_timer: Option<unsafe extern "C" fn(period_us: u32)>,
+    /// Bit KERNEL_PROF_EVENT_* is set for each event that kernel_prof_event is called with.
+    pub hooks: u32,
+    /// The code ranges of histogram mode, which all CPUs share.
+    pub histograms: *const kernel_prof_histogram,
+    pub histogram_count: usize,
+
+    /// Interrupt. A ring is half full: arrange for the reader to be woken.
+    pub half_full: Option<unsafe extern "C" fn()>,
+    /// Prints a piece of what /dev/perf logs, line ends included.
+    pub log: Option<unsafe extern "C" fn(text: *const c_char, length: usize)>,
+}
+
+pub struct CKernel {
+    pub described: kernel_prof_kernel,
+    pub build_id: &'static [u8],
+    pub unwind_table: &'static [u8],
+    pub histograms: &'static [Histogram<'static>],
+}
+
+/// Calls one of the kernel's callbacks, if it gave that one.
+macro_rules! call {
+    ($kernel:ident.$callback:ident($($argument:expr),*)) => {
+        // SAFETY: the kernel gave this function for this purpose, and pointers are to locals.
+        $kernel.described.$callback.map(|callback| unsafe { callback($($argument),*) })
+    };
+}
+
+impl Kernel for CKernel {
+    fn window(&self, address: usize, space: Space) -> Option<Window> {
+        let mut window = kernel_prof_window::default();
+        match call!(self.window(address, space == Space::User, &mut window)) {
+            Some(found) => found.then(|| window.get()),
+            None => (space == Space::Kernel).then(|| self.described.stacks.get()),
+        }
+    }
+
+    #[inline]
+    fn code(&self) -> Option<Window> {
+        let code = &self.described.code;
+        (code.start < code.end).then(|| code.get())
+    }
+
+    fn is_code(&self, address: usize, space: Space) -> bool {
+        let kernel_prof_window { start, end, .. } = self.described.code;
+        space == Space::Kernel && (start.addr()..end.addr()).contains(&address)
+            || call!(self.is_code(address, space == Space::User)) == Some(true)
+    }
+
+    fn unwind_table(&self) -> Option<&[u8]> {
+        Some(self.unwind_table).filter(|table| !table.is_empty())
+    }
+
+    fn build_id(&self) -> &[u8] {
+        self.build_id
+    }
+
+    fn cpu(&self) -> usize {
+        call!(self.cpu()).unwrap_or(0)
+    }
+
+    fn now(&self) -> u64 {
+        call!(self.now()).unwrap_or(0)
+    }
+
+    fn clock_hz(&self) -> u64 {
+        self.described.clock_hz
+    }
+
+    fn task(&self) -> Task {
+        let mut task = kernel_prof_task::default();
+        call!(self.task(&mut task));
+        Task::from(&task)
+    }
+
+    fn interrupted(&self, level: usize) -> Option<Registers> {
+        let mut registers = kernel_prof_registers::default();
+        call!(self.interrupted(level, &mut registers))?.then(|| Registers::from(&registers))
+    }
+
+    fn max_depth(&self) -> usize {
+        if self.described.max_depth == 0 { Defaults.max_depth() } else { self.described.max_depth }
+    }
+
+    fn timer(&self) -> Timer {
+        let is_named = |timer: &Timer| *timer as u32 == self.described.timer;
+        [Timer::Unmaskable, Timer::SchedulerTick]
+            .into_iter()
+            .find(is_named)
+            .unwrap_or(Timer::Maskable)
+    }
+
+    fn periods(&self) -> RangeInclusive<u32> {
+        let or = |given: u32, default: u32| if given == 0 { default } else { given };
+        let (min, max) = Defaults.periods().into_inner();
+        or(self.described.min_period_us, min)..=or(self.described.max_period_us, max)
+    }
+
+    fn set_timer(&self, period_us: Option<u32>) {
+        call!(self.set_timer(period_us.unwrap_or(0)));
+    }
+
+    fn has_hook(&self, event: Software) -> bool {
+        self.described.hooks >> event as u32 & 1 != 0
+    }
+
+    fn histograms(&self, _cpu: usize) -> &[Histogram<'_>] {
+        self.histograms
+    }
+
+    fn half_full(&self) {
+        call!(self.half_full());
+    }
+
+    fn log(&self, line: fmt::Arguments<'_>) {
+        let _ = writeln!(Log(self), "{line}");
+    }
+}
+
+struct Log<'a>(&'a CKernel);
+
+impl Write for Log<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let kernel = self.0;
+        call!(kernel.log(text.as_ptr().cast(), text.len())).ok_or(fmt::Error)
+    }
+}
+
+/// Gives the trait's default answers.
+struct Defaults;
+
+impl Kernel for Defaults {
+    fn window(&self, _address: usize, _space: Space) -> Option<Window> {
+        None
+    }
+}

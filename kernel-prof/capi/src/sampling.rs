@@ -1,0 +1,331 @@
+//! What every kernel calls: setting up, sampling and control.
+
+use core::ffi::{c_int, c_void};
+use core::mem::MaybeUninit;
+use core::sync::atomic::AtomicU32;
+
+use kernel_prof::abi::{KIND_SOFTWARE, MAX_EVENTS, Options};
+use kernel_prof::{Config, Device, Error, Event, Histogram, Profiler, RawMemory, Sizes};
+
+use crate::argument::{array, array_mut, count, place, reference, status};
+use crate::kernel::{CKernel, kernel_prof_kernel, kernel_prof_registers};
+
+pub type CProfiler = Profiler<CKernel, RawMemory<'static>>;
+pub type CDevice = Device<CKernel, RawMemory<'static>>;
+
+/// The profiler.
+pub struct Instance {
+    profiler: &'static CProfiler,
+    pub device: Option<&'static CDevice>,
+}
+
+#[inline(always)]
+pub unsafe fn profiler(prof: *const Instance) -> Result<&'static CProfiler, Error> {
+    // SAFETY: the caller's promise.
+    unsafe { reference(prof).map(|prof| prof.profiler) }
+}
+
+/// The memory holds the handle, the profiler or the device, the histograms, and then the rings
+/// and tables. Each part takes a multiple of this.
+const ALIGNMENT: usize = align_of::<u64>();
+
+type Bytes = &'static mut [MaybeUninit<u8>];
+
+const fn padded<T>() -> usize {
+    const { assert!(align_of::<T>() <= ALIGNMENT) };
+    size_of::<T>().next_multiple_of(ALIGNMENT)
+}
+
+fn carve<T>(memory: &mut Bytes, count: usize) -> Result<&'static mut [MaybeUninit<T>], Error> {
+    let part = memory.split_off_mut(..padded::<T>() * count).ok_or(Error::NoRoom)?;
+    // SAFETY: the part is large enough, and nothing else refers to it.
+    unsafe { array_mut(part.as_mut_ptr().cast(), count) }
+}
+
+fn carve_one<T>(memory: &mut Bytes) -> Result<&'static mut MaybeUninit<T>, Error> {
+    carve(memory, 1)?.first_mut().ok_or(Error::NoRoom)
+}
+
+fn sizes(kernel: &kernel_prof_kernel) -> Sizes {
+    let mut sizes = Sizes::new(kernel.cpus.max(1), kernel.ring_words);
+    (sizes.paths, sizes.tasks, sizes.mappings) = (kernel.paths, kernel.tasks, kernel.mappings);
+    sizes
+}
+
+fn bytes(kernel: &kernel_prof_kernel) -> Option<usize> {
+    // Without compare-and-swap the locks mask interrupts, which holds off no other core.
+    if kernel.cpus > 1 && cfg!(not(target_has_atomic = "ptr")) {
+        return None;
+    }
+    let engine = if kernel.device { padded::<CDevice>() } else { padded::<CProfiler>() };
+    let histograms = kernel.histogram_count.checked_mul(padded::<Histogram>())?;
+    let total = sizes(kernel).bytes()?.checked_add(padded::<Instance>() + engine)?;
+    total.checked_add(histograms).filter(|&total| isize::try_from(total).is_ok())
+}
+
+/// How many bytes kernel_prof_init needs. -EINVAL if a size is out of range.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_size(kernel: *const kernel_prof_kernel) -> isize {
+    // SAFETY: the crate's contract.
+    count(|| bytes(unsafe { reference(kernel) }?).ok_or(Error::Invalid))
+}
+
+/// Makes a stopped profiler in `memory`, which is aligned to 8 bytes, need not be zeroed, and is
+/// the profiler's for good. `kernel` is copied. -ENOSPC if `size` is too small.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_init(
+    kernel: *const kernel_prof_kernel,
+    memory: *mut c_void,
+    size: usize,
+    prof: *mut *mut Instance,
+) -> c_int {
+    // SAFETY: the crate's contract. The kernel has given up the memory and the counters, whose
+    // `u32`s have the layout of atomic ones.
+    status(|| unsafe {
+        let (described, result) = (reference(kernel)?, place(prof)?);
+        place(memory.cast::<u64>())?;
+        if size < bytes(described).ok_or(Error::Invalid)? {
+            return Err(Error::NoRoom);
+        }
+        let memory: &mut Bytes = &mut array_mut(memory.cast(), size)?;
+        let handle = carve_one::<Instance>(memory)?;
+
+        let ranges = array(described.histograms, described.histogram_count)?;
+        let histograms = carve(memory, ranges.len())?;
+        for (histogram, range) in histograms.iter_mut().zip(ranges) {
+            let counters = array(range.counters.cast::<AtomicU32>(), range.counter_count)?;
+            histogram.write(Histogram::new(range.start.addr(), range.shift, counters));
+        }
+        let kernel = CKernel {
+            described: *described,
+            build_id: array(described.build_id, described.build_id_length)?,
+            unwind_table: array(described.unwind_table, described.unwind_table_size)?,
+            histograms: histograms.assume_init_ref(),
+        };
+        let rest = |memory: &mut Bytes| {
+            RawMemory::new(core::mem::take(memory), sizes(described)).ok_or(Error::NoRoom)
+        };
+        let made = if described.device {
+            let (room, rest) = (carve_one::<CDevice>(memory)?, rest(memory)?);
+            let device = Device::in_place(room, kernel, rest);
+            Instance { profiler: device, device: Some(device) }
+        } else {
+            let (room, rest) = (carve_one::<CProfiler>(memory)?, rest(memory)?);
+            Instance { profiler: Profiler::in_place(room, kernel, rest), device: None }
+        };
+        result.write(handle.write(made));
+        Ok(())
+    })
+}
+
+/// Takes a timed sample. `late_us` is how long after it was due the timer fired, or 0 if that is
+/// not known. Wait-free and safe in any context, with preemption off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_tick(
+    prof: *mut Instance,
+    registers: *const kernel_prof_registers,
+    late_us: u32,
+) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe {
+        profiler(prof)?.tick_late(&reference(registers)?.into(), late_us);
+        Ok(())
+    })
+}
+
+/// The microseconds to this CPU's next tick: random, with the period as their mean.
+/// Safe in any context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_next_interval_us(prof: *mut Instance) -> isize {
+    // SAFETY: the crate's contract.
+    count(|| Ok((unsafe { profiler(prof) }?.next_interval_us() as usize).min(isize::MAX as usize)))
+}
+
+/// Reports one KERNEL_PROF_EVENT_*, and samples the caller's stack if one is due. Wait-free and
+/// safe in any context, with preemption off.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_event(prof: *mut Instance, event: u32) -> c_int {
+    status(|| {
+        let Some(Event::Software(event)) = Event::from_id(KIND_SOFTWARE, event) else {
+            return Err(Error::Invalid);
+        };
+        // SAFETY: the crate's contract.
+        unsafe { profiler(prof) }.map(|profiler| profiler.event(event))
+    })
+}
+
+/// For a handler that is not given the interrupted registers: finds those of kernel code from
+/// `frame`, which is __builtin_frame_address(0) in the first C function of the interrupt, and from
+/// the interrupted `pc`. It needs frame pointers, and entry code that leaves that register alone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_registers_behind(
+    prof: *mut Instance,
+    frame: *const c_void,
+    pc: usize,
+    registers: *mut kernel_prof_registers,
+) -> c_int {
+    // SAFETY: the crate's contract. `frame` is read only through the kernel's windows.
+    status(|| unsafe {
+        place(frame.cast::<usize>().cast_mut())?;
+        let handler = kernel_prof::Registers::new(0, 0, frame.addr());
+        place(registers)?.write(profiler(prof)?.registers_behind(&handler, pc).into());
+        Ok(())
+    })
+}
+
+/// One event of a session.
+#[repr(C)]
+pub struct kernel_prof_source {
+    /// KERNEL_PROF_EVENT_*.
+    pub event: u32,
+    /// Events, or microseconds, between samples.
+    pub period: u32,
+}
+
+/// What a session measures. Only `sources` is needed: leave the rest zero.
+#[repr(C)]
+pub struct kernel_prof_config {
+    /// From one to seven.
+    pub sources: *const kernel_prof_source,
+    pub source_count: usize,
+    /// Labels the samples, for `prof --section`.
+    pub section: u32,
+    /// KERNEL_PROF_OPTION_* bits.
+    pub options: u32,
+    /// Counts the events, and takes no samples.
+    pub count_only: bool,
+    /// Only these tasks are sampled, unless there are none.
+    pub tasks: *const u64,
+    pub task_count: usize,
+    /// Only these processes are sampled, unless there are none.
+    pub processes: *const u64,
+    pub process_count: usize,
+}
+
+impl kernel_prof_source {
+    fn event(&self) -> Result<Event, Error> {
+        match self.event {
+            0 => Ok(Event::Clock),
+            id => Event::from_id(KIND_SOFTWARE, id).ok_or(Error::Unsupported),
+        }
+    }
+}
+
+/// Starts a session. -EBUSY if one is running, -ENOSPC if a ring is still full, and -EINVAL if the
+/// kernel cannot do what `config` asks.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_start(
+    prof: *mut Instance,
+    config: *const kernel_prof_config,
+) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe {
+        let (profiler, asked) = (profiler(prof)?, reference(config)?);
+        let sources = array(asked.sources, asked.source_count)?;
+        let (first, others) = sources
+            .split_first()
+            .filter(|_| sources.len() <= MAX_EVENTS)
+            .ok_or(Error::BadEventCount)?;
+        let mut config = Config::new(first.event()?, first.period)
+            .section(asked.section)
+            .only_tasks(array(asked.tasks, asked.task_count)?)
+            .only_processes(array(asked.processes, asked.process_count)?);
+        for source in others {
+            config = config.and(source.event()?, source.period);
+        }
+        if asked.count_only {
+            config = config.count_only();
+        }
+        let options =
+            Options::from_bits(asked.options).filter(|o| !o.contains(Options::STOP_ON_CLOSE));
+        profiler.start(&config.with_options(options.ok_or(Error::Invalid)?))
+    })
+}
+
+/// Starts timed sampling that gives way to any other session, and returns after each drain.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_start_background(
+    prof: *mut Instance,
+    period_us: u32,
+) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe { profiler(prof) }?.start_background(period_us))
+}
+
+/// Stops the session, if one is running. No sample is stored after this returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_stop(prof: *mut Instance) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe { profiler(prof) }?.stop())
+}
+
+/// Checks the unwind table, as every start does. -EINVAL if there is none, or if it was never
+/// filled in, is damaged, or was made from another build.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_check_unwind_table(prof: *mut Instance) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe { profiler(prof) }?.check_unwind_table())
+}
+
+/// Discards what has not been read.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_drain(prof: *mut Instance) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe { profiler(prof) }?.drain())
+}
+
+/// 1 while a session is running, and 0 if not. Safe in any context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_is_running(prof: *mut Instance) -> c_int {
+    // SAFETY: the crate's contract.
+    count(|| Ok(unsafe { profiler(prof) }?.is_running().into())) as c_int
+}
+
+/// Where every sample has gone. `taken` is the sum of the others.
+#[repr(C)]
+pub struct kernel_prof_stats {
+    pub taken: u64,
+    pub delivered: u64,
+    pub buffered: u64,
+    pub lost: u64,
+    pub filtered: u64,
+    pub drained: u64,
+}
+
+/// Accounts for every sample.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_get_stats(
+    prof: *mut Instance,
+    stats: *mut kernel_prof_stats,
+) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe {
+        let kernel_prof::Stats { taken, delivered, buffered, lost, filtered, drained, .. } =
+            profiler(prof)?.stats()?;
+        place(stats)?.write(kernel_prof_stats {
+            taken,
+            delivered,
+            buffered,
+            lost,
+            filtered,
+            drained,
+        });
+        Ok(())
+    })
+}
+
+/// How often one of the running or the last session's sources has occurred on one CPU.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_get_count(
+    prof: *mut Instance,
+    cpu: usize,
+    source: usize,
+    count: *mut u64,
+) -> c_int {
+    // SAFETY: the crate's contract.
+    status(|| unsafe {
+        let (summary, count) = (profiler(prof)?.summary()?, place(count)?);
+        count.write(summary.count(cpu, source).ok_or(Error::Invalid)?);
+        Ok(())
+    })
+}

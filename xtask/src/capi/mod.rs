@@ -1,0 +1,131 @@
+//! Builds `libkernel_prof.a` and `kernel_prof.h`, for kernels written in C.
+
+mod archive;
+mod header;
+mod isolate;
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::cargo::Cross;
+use crate::paths;
+
+const CRATE: &str = "kernel-prof/capi";
+
+/// The modules that export functions. Each becomes an archive member that needs no other, so
+/// that even a link without `--gc-sections` takes only the groups that it calls.
+const GROUPS: &[&str] = &["sampling", "tasks", "pump", "device", "entry"];
+
+/// For ordinary programs, such as a kernel's unit tests. The only position-independent build.
+pub const HOSTED: &str = "x86_64-unknown-linux-gnu";
+
+/// Every target that can be asked for, and the one that is compiled for it.
+///
+/// No call passes a float, so a target's twin without an FPU serves for it, and cannot touch the
+/// registers that an interrupt has not saved. RISC-V's linker insists on the kernel's own ABI.
+const TARGETS: &[(&str, &str)] = &[
+    (HOSTED, "x86_64-unknown-none"),
+    ("x86_64-unknown-none", "x86_64-unknown-none"),
+    ("i686-unknown-linux-gnu", "i586-unknown-linux-gnu"),
+    ("aarch64-unknown-none", "aarch64-unknown-none-softfloat"),
+    ("aarch64-unknown-none-softfloat", "aarch64-unknown-none-softfloat"),
+    ("thumbv6m-none-eabi", "thumbv6m-none-eabi"),
+    ("thumbv7m-none-eabi", "thumbv7m-none-eabi"),
+    ("thumbv7em-none-eabi", "thumbv7m-none-eabi"),
+    ("thumbv7em-none-eabihf", "thumbv7m-none-eabi"),
+    ("thumbv8m.base-none-eabi", "thumbv6m-none-eabi"),
+    ("thumbv8m.main-none-eabi", "thumbv7m-none-eabi"),
+    ("thumbv8m.main-none-eabihf", "thumbv7m-none-eabi"),
+    ("riscv32imc-unknown-none-elf", "riscv32imc-unknown-none-elf"),
+    ("riscv32imac-unknown-none-elf", "riscv32imac-unknown-none-elf"),
+    ("riscv32imafc-unknown-none-elf", "riscv32imafc-unknown-none-elf"),
+    ("riscv64imac-unknown-none-elf", "riscv64imac-unknown-none-elf"),
+    ("riscv64gc-unknown-none-elf", "riscv64gc-unknown-none-elf"),
+];
+
+/// Every target that can be asked for.
+pub fn triples() -> impl Iterator<Item = &'static str> {
+    TARGETS.iter().map(|&(triple, _)| triple)
+}
+
+/// A built library.
+pub struct Library {
+    /// Holds the archive and the header.
+    pub directory: PathBuf,
+}
+
+impl Library {
+    /// The path of `libkernel_prof.a`.
+    pub fn archive(&self) -> PathBuf {
+        self.directory.join("libkernel_prof.a")
+    }
+}
+
+/// `cargo xtask capi`: also brings the committed header up to date.
+pub fn run(triple: &str) -> Result<()> {
+    let header = header::generate()?;
+    if fs::read_to_string(header::committed()).ok().as_ref() != Some(&header) {
+        eprintln!("xtask: updating {}", header::committed().display());
+        fs::write(header::committed(), header)?;
+    }
+    let library = build(triple)?;
+    println!("{}\n{}", library.archive().display(), library.directory.join(header::NAME).display());
+    Ok(())
+}
+
+/// Builds the library into `target/capi/TRIPLE`.
+pub fn build(triple: &str) -> Result<Library> {
+    let built = cross(triple)?.build()?.join("libkernel_prof_capi.a");
+    let mut members = Vec::new();
+    for group in GROUPS {
+        members.push(isolate::member(&built, group, &exports(group)?, triple == HOSTED)?);
+    }
+    let library = Library { directory: paths::output(Path::new("capi").join(triple))? };
+    replace(&library.archive(), &archive::write(&members))?;
+    replace(&library.directory.join(header::NAME), &fs::read(header::committed())?)?;
+    Ok(library)
+}
+
+/// Checks the crate's formatting and warnings, for each architecture that has code of its own.
+pub fn lint() -> Result<()> {
+    for triple in
+        [HOSTED, "aarch64-unknown-none", "thumbv7m-none-eabi", "riscv64gc-unknown-none-elf"]
+    {
+        cross(triple)?.lint()?;
+    }
+    Ok(())
+}
+
+fn cross(triple: &str) -> Result<Cross> {
+    let known = TARGETS.iter().find(|(asked, _)| *asked == triple);
+    let &(_, compiled) =
+        known.with_context(|| format!("the C library is not built for {triple}"))?;
+    let mut flags = vec!["-Cforce-frame-pointers=yes", "-Cforce-unwind-tables=no"];
+    if compiled.starts_with("thumbv6m") || compiled.starts_with("riscv32imc") {
+        flags.push("--cfg=portable_atomic_unsafe_assume_single_core");
+    }
+    if compiled.starts_with("i586") {
+        flags.push("-Crelocation-model=static");
+    }
+    Ok(Cross::new(CRATE, compiled).variant("capi").rustflags(&flags))
+}
+
+/// The functions that a module exports, on any target.
+fn exports(group: &str) -> Result<Vec<String>> {
+    let source = fs::read_to_string(paths::root().join(CRATE).join(format!("src/{group}.rs")))?;
+    let names = source.split("extern \"C\" fn ").filter_map(|rest| Some(rest.split_once('(')?.0));
+    Ok(names.filter(|name| name.starts_with("kernel_prof_")).map(str::to_owned).collect())
+}
+
+/// Writes a file whole, even while a linker reads the old one.
+fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut staged = tempfile::Builder::new();
+    staged.permissions(fs::metadata(header::committed())?.permissions());
+    let mut staged = staged.tempfile_in(path.parent().context("no directory")?)?;
+    staged.write_all(bytes)?;
+    staged.persist(path).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! A C kernel on two RISC-V harts, which reads its profile through the device calls.
+
+use anyhow::{Result, ensure};
+
+use super::{Board, Language, Profiled, Variant, expect_split, guest};
+use crate::guests::Guest;
+use crate::testing::Shared;
+use crate::tests;
+
+/// The board.
+pub const BOARD: Board = Board {
+    name: "riscv64",
+    language: Language::C(
+        "riscv64gc-unknown-none-elf",
+        &["-march=rv64gc", "-mabi=lp64d", "-mcmodel=medany", "-fno-omit-frame-pointer"],
+    ),
+    architecture: "riscv64",
+    cpus: 2,
+    machine: &["-M", "virt", "-bios", "none"],
+    has_profile_line: false,
+};
+
+/// The guest.
+pub const GUEST: Guest = guest!(tests![
+    split_is_found_under_the_true_callers,
+    both_harts_and_every_task_are_sampled,
+    every_tick_is_accounted_for,
+]);
+
+static RUN: Shared<Profiled> = Shared::new(|| BOARD.profile(Variant::PLAIN));
+
+fn split_is_found_under_the_true_callers() -> Result<()> {
+    let path = |caller, work| ["task_entry", "serve", caller, work];
+    expect_split(
+        &RUN.get()?.capture.folded(&[])?,
+        [&path("parse", "work_60"), &path("route", "work_30"), &path("reply", "work_10")],
+    )
+}
+
+fn both_harts_and_every_task_are_sampled() -> Result<()> {
+    let capture = &RUN.get()?.capture;
+    for filter in [
+        ["--cpu", "0"],
+        ["--cpu", "1"],
+        ["--comm", "alpha"],
+        ["--comm", "beta"],
+        ["--comm", "gamma"],
+    ] {
+        ensure!(capture.folded(&filter)?.under("serve") > 0, "{filter:?} has no samples");
+    }
+    Ok(())
+}
+
+fn every_tick_is_accounted_for() -> Result<()> {
+    let info = RUN.get()?.capture.info()?;
+    let count = |key: &str| info[key].as_u64().unwrap_or(0);
+    ensure!(count("taken") >= 12_000 && count("damaged") == 0, "the stream is not whole: {info}");
+    ensure!(count("taken") == count("samples") + count("lost"), "the counts do not add up: {info}");
+    Ok(())
+}
