@@ -124,7 +124,12 @@ impl Board {
 
     /// The board, loaded with an image.
     pub fn qemu(&self, elf: &Path) -> Result<Qemu> {
-        Ok(Qemu::new(self.architecture, self.cpus)?.args(self.machine).arg("-kernel").arg(elf))
+        let qemu = Qemu::new(self.architecture, self.cpus)?.args(self.machine);
+        Ok(match self.architecture {
+            // With `-kernel`, QEMU would put its device tree over the code in flash.
+            "aarch64" => qemu.arg("-device").arg(format!("loader,cpu-num=0,file={}", elf.display())),
+            _ => qemu.arg("-kernel").arg(elf),
+        })
     }
 
     /// Runs an image to its end, and leaves its profile in `capture`.
