@@ -19,6 +19,9 @@ type Counts = BTreeMap<(String, bool), u64>;
 fn add(counts: &mut Counts, name: &str, in_kernel: bool, samples: u64) {
     let name = if name.starts_with('[') || name.starts_with("0x") || name.starts_with("0000") {
         "no name"
+    } else if name.ends_with("@plt") {
+        // perf 6.1 mixes up the names of the C library's stubs: objdump sides with ours.
+        "stubs"
     } else {
         name
     };
