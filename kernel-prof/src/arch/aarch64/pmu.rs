@@ -55,6 +55,9 @@ struct Slots([Slot; MAX_EVENTS]);
 struct Slot {
     /// The hardware counter's bit in the enable and overflow registers; 0 if there is none.
     bit: AtomicU32,
+    /// The bit of a spare counter that runs one event behind, or 0. QEMU under icount looks at an
+    /// event counter one event before it wraps, and again only when another is about to.
+    trailer: AtomicU32,
     /// 0 if it only counts.
     period: AtomicU32,
     /// What the hardware counter was last set to, and the count at that moment.
@@ -106,24 +109,32 @@ impl<const CPUS: usize> CounterUnit for Pmu<CPUS> {
             silence();
             let filter = if mrs!(CurrentEL) >> 2 & 3 == 2 { COUNT_AT_EL2 } else { 0 };
             let (mut used, mut next_index, mut control) = (0, 0, PMCR_ENABLE);
+            let mut spares = counters.len() as u32..self.capacity() as u32;
+            let mut trailers = 0;
             slots.iter().for_each(|slot| slot.bit.store(0, Relaxed));
             for (slot, counter) in slots.iter().zip(counters) {
-                let mut index = CYCLE_COUNTER;
+                let (mut index, mut trailer) = (CYCLE_COUNTER, 0);
                 if counter.event == CYCLES && used >> CYCLE_COUNTER == 0 {
                     msr!(pmccfiltr_el0, filter);
                     control |= if counter.prescaled { PMCR_DIVIDE_BY_64 } else { 0 };
                 } else {
                     (index, next_index) = (next_index, next_index + 1);
-                    msr!(pmselr_el0, index.into());
-                    msr!(pmxevtyper_el0, filter | u64::from(code(counter.event).unwrap_or(0)));
+                    let spare = spares.next();
+                    for index in [index].into_iter().chain(spare) {
+                        msr!(pmselr_el0, index.into());
+                        msr!(pmxevtyper_el0, filter | u64::from(code(counter.event).unwrap_or(0)));
+                    }
+                    trailer = spare.map_or(0, |spare| 1 << spare);
                 }
                 used |= 1 << index;
+                trailers |= u64::from(trailer);
+                slot.trailer.store(trailer, Relaxed);
                 slot.bit.store(1 << index, Relaxed);
                 slot.period.store(counter.period.unwrap_or(0), Relaxed);
                 slot.load(0, counter.period.unwrap_or(0));
             }
             msr!(pmintenset_el1, used);
-            msr!(pmcntenset_el0, used);
+            msr!(pmcntenset_el0, used | trailers);
             msr!(pmcr_el0, control);
         });
     }
@@ -185,11 +196,14 @@ impl Slot {
         let value = distance.wrapping_neg();
         self.loaded.store(value, Relaxed);
         self.count_at_load.store(count, Relaxed);
-        match self.bit.load(Relaxed).trailing_zeros() {
-            CYCLE_COUNTER => msr!(pmccntr_el0, value.into()),
-            index => {
-                msr!(pmselr_el0, index.into());
-                msr!(pmxevcntr_el0, value.into());
+        for (bit, value) in [(&self.bit, value), (&self.trailer, value.wrapping_sub(1))] {
+            match bit.load(Relaxed).trailing_zeros() {
+                u32::BITS => {}
+                CYCLE_COUNTER => msr!(pmccntr_el0, value.into()),
+                index => {
+                    msr!(pmselr_el0, index.into());
+                    msr!(pmxevcntr_el0, value.into());
+                }
             }
         }
     }

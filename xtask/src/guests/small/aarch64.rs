@@ -82,8 +82,11 @@ fn hundred_million_events_give_a_thousand_samples() -> Result<()> {
 
 fn prescaler_divides_the_cycle_samples_by_64() -> Result<()> {
     let (plain, prescaled) = (section(6, "cycles")?.total(), section(7, "cycles")?.total());
-    expect_within_1_percent("samples without the prescaler", plain, LOAD / 10_007)?;
-    expect_within_1_percent("64 times the prescaled samples", 64 * prescaled, plain)?;
+    // So many samples add to the cycles: each interrupt's way in and out is counted.
+    let cycles = RUN.get()?.count("section 6 event 0")?;
+    ensure!(cycles.abs_diff(LOAD) < LOAD / 50, "the load took {cycles} cycles");
+    expect_within_1_percent("samples without the prescaler", plain, cycles / 10_007)?;
+    expect_within_1_percent("prescaled samples", prescaled, LOAD / 10_007 / 64)?;
     expect_within_1_percent("the prescaled count", RUN.get()?.count("section 7 event 0")?, LOAD)
 }
 
