@@ -16,11 +16,13 @@ use crate::symbols::{Image, Library, SourceFrame, base_name, demangle};
 const MAX_INLINED: usize = 256;
 
 /// How much is read from the debug information.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd)]
 pub enum Depth {
     #[default]
     Symbols,
     Lines,
+    /// Inlined functions, but for those of Rust's standard library.
+    OwnInlined,
     Inlined,
 }
 
@@ -247,8 +249,10 @@ impl Tables {
         };
         let mut real = frames.pop().unwrap_or_default();
         real.function = symbol.map(|symbol| demangle(&symbol.name)).or(real.function);
-        frames.truncate(if self.depth == Depth::Inlined { MAX_INLINED } else { 0 });
-        frames.retain(|frame| frame.function.is_some());
+        frames.truncate(if self.depth >= Depth::OwnInlined { MAX_INLINED } else { 0 });
+        frames.retain(|frame| {
+            frame.function.is_some() && (self.depth == Depth::Inlined || !is_rust_library(frame))
+        });
         frames.push(real);
         // A software event belongs to the code that called the hook.
         if is_hook && let Some(outermost) = frames.iter().rposition(is_profiler) {
@@ -279,6 +283,14 @@ fn unnamed(module: &Module, address: u64) -> String {
     } else {
         format!("[{}]", module.name.trim_matches(['[', ']']))
     }
+}
+
+/// Iterators, atomics and pointer methods would otherwise top every Rust profile, each charged with
+/// the time of all the loops that use it.
+fn is_rust_library(frame: &SourceFrame) -> bool {
+    frame.file.as_deref().is_some_and(|file| {
+        file.starts_with("/rustc/") || file.contains("/rustlib/src/rust/library/")
+    })
 }
 
 fn is_profiler(frame: &SourceFrame) -> bool {

@@ -138,7 +138,8 @@ impl Collector {
         // A report on perf's file has the rows of perf's own.
         let like_perf = functions_only && self.summary.format == Some(Format::Perf);
         match selection.no_inline || like_perf && !selection.inline {
-            false => Depth::Inlined,
+            false if selection.inline => Depth::Inlined,
+            false => Depth::OwnInlined,
             true if functions_only => Depth::Symbols,
             true => Depth::Lines,
         }

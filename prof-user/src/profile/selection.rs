@@ -42,7 +42,7 @@ pub struct Selection {
     /// What to do with the samples that the kernel flagged as idle
     #[arg(long, value_name = "HOW", default_value = "show")]
     pub idle: Idle,
-    /// Show inlined functions as frames [default, except in a report on perf.data]
+    /// Show every inlined function: also those of Rust's library, and in a report on perf.data
     #[arg(long, overrides_with = "no_inline")]
     pub inline: bool,
     /// Charge inlined code to the function that holds it, as perf and gprof do

@@ -51,3 +51,14 @@ int main(void) {
     MARK(in_main);
     return 0;
 }
+
+static inline __attribute__((always_inline)) void fold(void);
+
+void iterate(void) {
+    fold();
+}
+
+#line 1 "/rustc/0123/library/core/src/iter.rs"
+static inline __attribute__((always_inline)) void fold(void) {
+    MARK(in_fold);
+}

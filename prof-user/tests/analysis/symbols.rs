@@ -22,6 +22,13 @@ fn inlined_functions_are_frames_unless_turned_off() {
 }
 
 #[test]
+fn what_is_inlined_from_rust_s_library_shows_only_on_request() {
+    let desk = Desk::new(&kernel_profile(&[(1, &["fold", "main"])]));
+    assert_eq!(desk.folded(""), "main;iterate 1\n");
+    assert_eq!(desk.folded("--inline"), "main;iterate;fold 1\n");
+}
+
+#[test]
 fn a_call_at_the_end_of_a_function_belongs_to_that_function() {
     let boundary = KERNEL.symbol("leaf").end;
     assert_eq!(boundary, KERNEL.symbol("mid").start);
