@@ -4,6 +4,7 @@
 //! A record is never split, so both sides see it as one slice. Its first word has its length in
 //! the low bits, and a length of zero says that the next record is at the start.
 
+use core::hint::cold_path;
 use core::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use crate::sync::Word;
@@ -37,30 +38,33 @@ pub(crate) struct Ring<'a, C = Word> {
 
 impl<'a, C: Cell> Ring<'a, C> {
     /// Offers `write` the free words at the head and, if it declines, those at the start. It
-    /// answers with the length of the record that it put there. Producer only.
+    /// answers with the length of the record that it put there. Gives how many words are then
+    /// taken, if it did. Producer only.
     #[inline(always)]
-    pub(crate) fn push(&self, mut write: impl FnMut(&[C]) -> Option<usize>) -> bool {
+    pub(crate) fn push(&self, mut write: impl FnMut(&[C]) -> Option<usize>) -> Option<usize> {
         // Relaxed: only the producer writes it.
         let head = self.head.load(Relaxed);
         // Acquire: pairs with the Release in `pop`. The consumer is done with the words it freed.
         let tail = self.tail.load(Acquire);
-        let mut start = head;
-        let mut end = if head >= tail { self.words.len() } else { tail - 1 };
-        let length = loop {
-            if let Some(length) = self.words.get(start..end).and_then(&mut write) {
-                break length;
+        let end = if head >= tail { self.words.len() } else { tail - 1 };
+        let new_head = match self.words.get(head..end).and_then(&mut write) {
+            Some(length) => head + length,
+            None if head < tail => return None,
+            None => {
+                cold_path();
+                let length = write(self.words.get(..tail.checked_sub(1)?)?)?;
+                self.words.get(head).inspect(|skipped| skipped.store(0, Relaxed));
+                length
             }
-            if start < tail || tail == 0 {
-                return false;
-            }
-            (start, end) = (0, tail - 1);
         };
-        if let Some(skipped) = self.words.get(head).filter(|_| start != head) {
-            skipped.store(0, Relaxed);
-        }
         // Release: pairs with the Acquire in `peek`. Who sees the new head sees the record.
-        self.head.store(start + length, Release);
-        true
+        self.head.store(new_head, Release);
+        Some(self.distance(tail, new_head))
+    }
+
+    #[inline(always)]
+    fn distance(&self, tail: usize, head: usize) -> usize {
+        head.wrapping_sub(tail).wrapping_add(if head < tail { self.words.len() } else { 0 })
     }
 
     /// The oldest record and where it starts. Consumer only.
@@ -90,8 +94,7 @@ impl<'a, C: Cell> Ring<'a, C> {
     /// How many words are taken. Relaxed, because it only decides when to wake a reader.
     #[inline(always)]
     pub(crate) fn used(&self) -> usize {
-        let (head, tail) = (self.head.load(Relaxed), self.tail.load(Relaxed));
-        head.wrapping_sub(tail).wrapping_add(if head < tail { self.words.len() } else { 0 })
+        self.distance(self.tail.load(Relaxed), self.head.load(Relaxed))
     }
 }
 
@@ -137,12 +140,14 @@ mod tests {
             let shared = cells.clone();
             let producer = loom::thread::spawn(move || {
                 let push = |&value: &usize| {
-                    ring(&shared).push(|room| {
-                        let [first, second] = room.first_chunk()?;
-                        first.store(value << 10 | 2, Relaxed);
-                        second.store(value, Relaxed);
-                        Some(2)
-                    })
+                    ring(&shared)
+                        .push(|room| {
+                            let [first, second] = room.first_chunk()?;
+                            first.store(value << 10 | 2, Relaxed);
+                            second.store(value, Relaxed);
+                            Some(2)
+                        })
+                        .is_some()
                 };
                 (1..=4).filter(push).collect::<Vec<usize>>()
             });

@@ -93,8 +93,13 @@ impl Active {
 
     /// Relaxed: it only saves work, and `listeners` decides.
     #[inline(always)]
+    pub(crate) fn armed(&self, source: Source) -> u8 {
+        self.listeners[source.index()].load(Relaxed)
+    }
+
+    #[inline(always)]
     pub(crate) fn is_armed(&self, source: Source) -> bool {
-        self.listeners[source.index()].load(Relaxed) != 0
+        self.armed(source) != 0
     }
 
     #[inline(always)]

@@ -47,7 +47,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                     let raised = LITEOS_MIN_PERIOD_US.max(*periods.start());
                     let period = spec.period.max(if config.is_liteos { raised } else { 0 });
                     timer.get_or_insert(period);
-                    period != 0 && periods.contains(&period)
+                    (1..=u32::MAX / 2).contains(&period) && periods.contains(&period)
                 }
                 KIND_SOFTWARE => spec.period != 0,
                 _ => COUNTER_PERIODS.contains(&spec.period),

@@ -80,7 +80,7 @@ impl Cursor {
 pub(crate) enum Item<'a> {
     /// It stays in its ring until [`Sample::pop`].
     Sample(Sample<'a>),
-    /// Samples were lost here. It is reported once.
+    /// Samples were lost here. The count is 0 if they have been reported already.
     Loss { cpu: usize, count: usize },
     /// Every ring has reached the next section: see [`Profiler::enter_section`].
     Section,
@@ -135,11 +135,14 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             let (cpu, lane) = (cursor.cpu, self.memory.lane(cursor.cpu)?);
             let Some((start, words)) = lane.ring().peek() else { continue };
             let record = Record::parse(words)?;
-            let count = record.lost.map_or(0, |lost| catch_up(&lane.cpu.reported_lost, lost));
-            if count != 0 {
-                return Some(Item::Loss { cpu, count });
-            }
-            if record.is_section() {
+            if let Some(lost) = record.lost {
+                let count = catch_up(&lane.cpu.reported_lost, lost);
+                if !record.is_section() {
+                    lane.ring().pop(start, words);
+                }
+                if count != 0 || !record.is_section() {
+                    return Some(Item::Loss { cpu, count });
+                }
                 at_section += 1;
             } else if !cursor.is_bounded || lane.cpu.consumed.get() != lane.cpu.until.get() {
                 let (context, stack) = record.sample()?;

@@ -68,6 +68,13 @@ impl Cpu {
         sum(self.counts.iter().filter_map(|level| level.get(event)))
     }
 
+    /// Counts a sample that found no room.
+    #[inline(always)]
+    pub(crate) fn stall(&self) {
+        self.stalled_at.set(self.tail.get().wrapping_add(1));
+        self.lost.add(1);
+    }
+
     pub(crate) fn buffered(&self) -> usize {
         // The reader may take a sample just before the producer counts it.
         (self.stored.get().wrapping_sub(self.consumed.get()) as isize).max(0) as usize

@@ -18,18 +18,14 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         let Some(lane) = lane.filter(|_| !self.active.mode().contains(Mode::FIXED_INTERVAL)) else {
             return period;
         };
-        // Marsaglia's xorshift32, whose state is never 0.
-        let mut random = match lane.cpu.random.get() as u32 {
-            0 => (2 * cpu as u32 + 1).wrapping_mul(0x9E37_79B9),
-            state => state,
-        };
-        random ^= random << 13;
-        random ^= random >> 17;
-        random ^= random << 5;
+        // A linear congruential generator (the constants of Numerical Recipes), whose high bits are
+        // the good ones. Its increment is odd and differs between CPUs.
+        let increment = (2 * cpu as u32 + 1).wrapping_mul(1_013_904_223);
+        let random = (lane.cpu.random.get() as u32).wrapping_mul(1_664_525).wrapping_add(increment);
         lane.cpu.random.set(random as usize);
-        let spread = period / 2;
-        let draw = (u64::from(random) * u64::from(2 * spread + 1)) >> 32;
-        (period - spread).saturating_add(draw as u32)
+        let draw = (u64::from(random) * u64::from(period | 1)) >> 32;
+        // `check` keeps the period to half of what a `u32` holds.
+        (period - period / 2).wrapping_add(draw as u32)
     }
 
     /// The record flags of a late tick. Fractions of a period carry over, so that in the long run

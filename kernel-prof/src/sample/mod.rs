@@ -5,14 +5,16 @@ pub(crate) mod histogram;
 mod interval;
 pub(crate) mod record;
 
+use core::hint::cold_path;
 use core::sync::atomic::Ordering::{Release, SeqCst};
 use core::sync::atomic::fence;
 
-use cpu::{LEVELS, Lane};
-use record::Context;
+use cpu::{Cpu, LEVELS, Lane};
+use record::{Context, write_loss};
 
 use crate::control::active::{Mode, Source};
-use crate::{Kernel, Profiler, Registers, Software, Storage, unwind};
+use crate::sync::{WIDE, Word};
+use crate::{Kernel, Profiler, Registers, Software, Storage, Task, unwind};
 
 /// Sampling. These calls are wait-free and safe in any context, an NMI included, as long as the
 /// caller stays on its CPU: make them with preemption off. One that interrupts another on the same
@@ -28,9 +30,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// The sample then also stands for the ticks that were missed.
     #[inline(always)]
     pub fn tick_late(&self, registers: &Registers, late_us: u32) {
-        if self.active.is_armed(Source::TIMER) {
-            self.enter(Source::TIMER, u8::MAX, registers, late_us);
-        }
+        self.fire(Source::TIMER, self.active.armed(Source::TIMER), registers, late_us);
     }
 
     /// Reports one software event, and samples the caller's stack if one is due. Unless the
@@ -46,7 +46,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     pub fn overflow(&self, registers: &Registers) {
         if let Some(unit) = self.kernel.counters() {
             unit.service(&mut |counter| {
-                self.enter(Source::COUNTERS, self.active.counter_event(counter), registers, 0);
+                self.fire(Source::COUNTERS, self.active.counter_event(counter), registers, 0);
             });
         }
     }
@@ -55,12 +55,21 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     #[inline(never)]
     fn sample_caller(&self, event: Software) {
         let registers = Registers { from_caller: true, ..Registers::here() };
-        self.enter(Source::software(event), u8::MAX, &registers, 0);
+        let source = Source::software(event);
+        self.fire(source, self.active.armed(source), &registers, 0);
     }
 
-    /// Counts and samples the events that listen to `source` and have their bit in `only`.
+    /// Counts and samples each event that has its bit in `events`.
+    #[inline(always)]
+    fn fire(&self, source: Source, mut events: u8, registers: &Registers, late_us: u32) {
+        while events != 0 {
+            self.enter(source, events.trailing_zeros() as usize, registers, late_us);
+            events &= events - 1;
+        }
+    }
+
     #[inline(never)]
-    fn enter(&self, source: Source, only: u8, registers: &Registers, late_us: u32) {
+    fn enter(&self, source: Source, event: usize, registers: &Registers, late_us: u32) {
         let cpu = self.kernel.cpu();
         let Some(lane) = self.memory.lane(cpu) else {
             return self.active.count_stray();
@@ -71,81 +80,100 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         // SeqCst: pairs with the fence in `Active::disarm`. Either we see that the session has
         // stopped, or `stop` sees our depth and waits for us.
         fence(SeqCst);
-        let mut events = self.active.listeners(source) & only;
-        let level = depth.min(LEVELS - 1);
-        for (event, count) in lane.cpu.counts[level].iter().enumerate() {
-            if events & 1 != 0 {
-                count.add(1);
-                if self.is_due(lane, source, event) {
-                    match level.checked_sub(1) {
-                        None => self.take(cpu, lane, event, registers, late_us),
-                        Some(nesting) => lane.cpu.nested[nesting].add(1),
-                    }
-                }
-            }
-            events >>= 1;
-            if events == 0 {
-                break;
-            }
+        if self.active.listeners(source) >> (event & 7) & 1 == 0 {
+            cold_path();
+        } else if let Some(nesting) = depth.checked_sub(1) {
+            cold_path();
+            let nesting = nesting.min(LEVELS - 2);
+            lane.cpu.nested[nesting].add(self.count(lane.cpu, nesting + 1, source, event).into());
+        } else if self.count(lane.cpu, 0, source, event) {
+            self.take(lane, event, registers, late_us);
         }
         // Release: pairs with the Acquire in `Cpu::wait_until_quiet`.
         lane.cpu.depth.atomic().store(depth, Release);
     }
 
+    /// Counts an event at this level of nesting, and says whether a sample is due.
     #[inline(always)]
-    fn is_due(&self, lane: Lane<'_>, source: Source, event: usize) -> bool {
+    fn count(&self, state: &Cpu, level: usize, source: Source, event: usize) -> bool {
+        if let Some(count) = state.counts.get(level).and_then(|counts| counts.get(event)) {
+            count.add(1);
+        }
         !self.active.mode().contains(Mode::COUNT_ONLY)
             && (!source.is_software()
-                || lane.cpu.count(event).checked_rem(self.active.period(event)) == Some(0))
+                || state.count(event).checked_rem(self.active.period(event)) == Some(0))
     }
 
     #[inline(always)]
-    fn take(&self, cpu: usize, lane: Lane<'_>, event: usize, registers: &Registers, late_us: u32) {
-        lane.cpu.taken.add(1);
+    fn take(&self, lane: Lane<'_>, event: usize, registers: &Registers, late_us: u32) {
+        let state = lane.cpu;
+        state.taken.add(1);
         // Release: pairs with the fence in `Cpu::tally`.
         fence(Release);
-        lane.cpu.user_hits.add(usize::from(registers.user));
+        state.user_hits.add(usize::from(registers.user));
 
-        let task = self.kernel.task();
-        let known = self.find_task(task.id);
-        let mode = self.active.mode();
-        if mode.contains(Mode::FILTERED) && !self.admits(task, known) {
-            return lane.cpu.filtered.add(1);
-        }
-        if mode.contains(Mode::HISTOGRAM) {
-            return histogram::count(self.kernel.histograms(cpu), lane.cpu, registers);
+        let is_plain = !self.active.mode().intersects(Mode::FILTERED.union(Mode::HISTOGRAM));
+        if !(is_plain && state.stalled_at.get() == 0 || self.screen(registers)) {
+            return;
         }
         let mut flags = event << record::EVENT_SHIFT;
-        flags |= if task.idle { record::IDLE } else { 0 };
         flags |= if registers.masked { record::MASKED } else { 0 };
         if late_us != 0 {
-            flags |= self.lateness_flags(lane.cpu, late_us);
+            flags |= self.lateness_flags(state, late_us);
         }
-        let serial = known.map_or(0, |slot| slot.serial());
-        self.store(lane, &Context { flags, time: self.kernel.now(), serial, task }, registers);
+        match lane.ring().push(
+            #[inline(always)]
+            |room| self.write(room, flags, registers),
+        ) {
+            Some(used) => {
+                state.stored.add(1);
+                if used >= lane.words.len() / 2 {
+                    self.kernel.half_full();
+                }
+            }
+            None => state.stall(),
+        }
     }
 
-    #[inline(always)]
-    fn store(&self, lane: Lane<'_>, context: &Context, registers: &Registers) {
-        let (state, ring) = (lane.cpu, lane.ring());
-        let stalled_at = state.stalled_at.get();
-        let stall = state.tail.get().wrapping_add(1);
-        // Once a sample has not fitted, none is tried until the reader makes room. Otherwise
-        // shallow stacks would get in where deep ones do not, and skew the profile.
-        if stalled_at == stall && ring.used() != 0 {
-            return state.lost.add(1);
+    /// Writes a sample, and gives its length if it fits.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    fn write(&self, room: &[Word], mut flags: usize, registers: &Registers) -> Option<usize> {
+        // Firmware without tasks saves five words a sample. Elsewhere the test would cost more.
+        let has_task = WIDE == 1 || self.kernel.task().with_idle(false) != Task::new(0);
+        let (header, stack) = room.split_at_checked(record::header_length(has_task))?;
+        let length =
+            header.len() + unwind::capture(&self.kernel, &self.good_table, registers, stack)?;
+        let task = self.kernel.task();
+        flags |= if task.idle { record::IDLE } else { 0 };
+        let serial = self.serial_of(task.id);
+        Context { flags, time: self.kernel.now(), serial, task }.write(header, length)
+    }
+
+    /// Deals with a sample that is filtered out, goes to a histogram or follows a loss, and says
+    /// whether it is still to be stored.
+    #[cold]
+    fn screen(&self, registers: &Registers) -> bool {
+        let (cpu, task) = (self.kernel.cpu(), self.kernel.task());
+        let Some(lane) = self.memory.lane(cpu) else { return false };
+        let (mode, state, ring) = (self.active.mode(), lane.cpu, lane.ring());
+        if mode.contains(Mode::FILTERED) && !self.admits(task, self.find_task(task.id)) {
+            state.filtered.add(1);
+            return false;
         }
-        let lost = (stalled_at != 0).then(|| state.lost.get());
-        let capture = |room: &_| unwind::capture(&self.kernel, &self.good_table, registers, room);
-        if ring.push(|room| context.write(lost, room, capture)) {
-            state.stalled_at.set(0);
-            state.stored.add(1);
-            if ring.used() >= lane.words.len() / 2 {
-                self.kernel.half_full();
+        if mode.contains(Mode::HISTOGRAM) {
+            histogram::count(self.kernel.histograms(cpu), state, registers);
+            return false;
+        }
+        if state.stalled_at.get() != 0 {
+            // Once a sample has not fitted, none is tried until the reader makes room. Otherwise
+            // shallow stacks would get in where deep ones do not, and skew the profile.
+            let has_room = state.stalled_at.get() != state.tail.get() + 1 || ring.used() == 0;
+            if !has_room || ring.push(|room| write_loss(state.lost.get(), room)).is_none() {
+                state.stall();
+                return false;
             }
-        } else {
-            state.stalled_at.set(stall);
-            state.lost.add(1);
+            state.stalled_at.set(0);
         }
+        true
     }
 }

@@ -1,19 +1,21 @@
 //! How samples and section starts lie in a ring. No reader outside the crate sees this.
 //!
 //! ```text
-//! sample:  flags, [lost], time, [serial, task, process], stack
+//! sample:  flags, time, [serial, task, process], stack
+//! loss:    flags, lost
 //! section: flags, lost, number, id, flags, fields, (kind, id, period)...
 //! ```
 //!
-//! `lost` is the CPU's running total, and is there only after a loss.
+//! `lost` is the CPU's running total.
 
 use crate::Task;
 use crate::control::event::EventSpec;
 use crate::control::section::Section;
 use crate::ring::LENGTH_MASK;
-use crate::sync::{Word, get_wide, set_wide};
+use crate::sync::{WIDE, Word, get_wide, set_wide};
 
 const IS_SECTION: usize = 1 << 10;
+/// Set for a loss and for a section.
 const HAS_LOST: usize = 1 << 11;
 const HAS_TASK: usize = 1 << 12;
 pub(crate) const IDLE: usize = 1 << 13;
@@ -58,32 +60,34 @@ impl Context {
         self.flags >> EVENT_SHIFT & 7
     }
 
-    /// Writes a sample whose stack `capture` stores, and gives its length if it fits.
+    /// Fills the `header_length` words before the stack of a sample that has `length` in all.
     #[inline(always)]
-    pub(crate) fn write(
-        &self,
-        lost: Option<usize>,
-        room: &[Word],
-        capture: impl FnOnce(&[Word]) -> Option<usize>,
-    ) -> Option<usize> {
-        let mut fields = Fields(room);
-        let first = fields.word()?;
-        let mut flags = self.flags;
-        if let Some(lost) = lost {
-            flags |= HAS_LOST;
-            fields.word()?.set(lost);
-        }
+    pub(crate) fn write(&self, header: &[Word], length: usize) -> Option<usize> {
+        let has_task = header.len() == header_length(true);
+        let mut fields = Fields(header);
+        fields.word()?.set(self.flags | length | if has_task { HAS_TASK } else { 0 });
         set_wide(fields.next()?, self.time);
-        if self.task.id | self.task.process | u64::from(self.serial) != 0 {
-            flags |= HAS_TASK;
+        if has_task {
             fields.word()?.set(self.serial as usize);
             set_wide(fields.next()?, self.task.id);
             set_wide(fields.next()?, self.task.process);
         }
-        let length = room.len() - fields.0.len() + capture(fields.0)?;
-        first.set(flags | length);
         Some(length)
     }
+}
+
+#[inline(always)]
+pub(crate) const fn header_length(has_task: bool) -> usize {
+    if has_task { 2 + 3 * WIDE } else { 1 + WIDE }
+}
+
+/// Writes a loss, and gives its length if it fits.
+#[inline(always)]
+pub(crate) fn write_loss(lost: usize, room: &[Word]) -> Option<usize> {
+    let [first, lost_word] = room.first_chunk()?;
+    first.set(HAS_LOST | 2);
+    lost_word.set(lost);
+    Some(2)
 }
 
 /// Writes the start of a section, and gives its length if it fits.
@@ -109,7 +113,7 @@ pub(crate) fn write_section(section: &Section, lost: usize, room: &[Word]) -> Op
 /// A record in a ring.
 pub(crate) struct Record<'a> {
     flags: usize,
-    /// The CPU's total of lost samples, if it may have grown since the previous record.
+    /// The CPU's total of lost samples, unless this is a sample.
     pub(crate) lost: Option<usize>,
     body: Fields<'a>,
 }

@@ -204,8 +204,23 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         Table { slots: self.memory.tables().details, index: &self.registry.details }
     }
 
+    /// The serial of a live task, or 0.
+    #[inline(always)]
+    pub(crate) fn serial_of(&self, id: u64) -> u32 {
+        match self.tasks().home(id) {
+            None => 0,
+            Some(slot) if slot.is_live_as(id) => slot.serial(),
+            Some(_) => self.search_task(id).map_or(0, TaskSlot::serial),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn find_task(&self, id: u64) -> Option<&TaskSlot> {
+        self.tasks().home(id).and_then(|_| self.search_task(id))
+    }
+
+    #[inline(never)]
+    fn search_task(&self, id: u64) -> Option<&TaskSlot> {
         self.tasks().find(id).next()
     }
 

@@ -11,56 +11,66 @@ use super::window::{Stack, Window};
 use crate::arch::cortex_m::is_exception_return;
 use crate::sync::Word;
 use crate::wire::End;
-use crate::{Arch, Kernel, Registers, Space};
+use crate::{Arch, Kernel, Space};
+
+const GROUP: usize = if cfg!(target_pointer_width = "64") { 4 } else { 1 };
+
+/// How far a walk has come.
+#[derive(Clone, Copy)]
+struct Chain {
+    fp: usize,
+    /// The next record must lie above this.
+    below: usize,
+    /// Where the chain of the interrupted context begins.
+    outer_fp: usize,
+    count: usize,
+}
 
 /// Stores return addresses until the chain ends, reaches `outer_fp`, or outgrows `out`.
 #[inline(always)]
 pub(super) fn walk<K: Kernel>(
     stack: &mut Stack<'_, K>,
-    registers: &Registers,
+    sp: usize,
+    fp: usize,
     outer_fp: usize,
     out: &[Word],
 ) -> (usize, End) {
-    let (size, offset) = (K::ARCH.word_size(), K::ARCH.record_offset());
-    // A return address may be the end of the code, and cannot be its start.
-    let code = stack.kernel.code().filter(|_| stack.space == Space::Kernel);
-    let (first_return, return_span) = match code {
-        Some(code) => (code.start.wrapping_add(1), code.length),
-        None => (1, usize::MAX),
-    };
-    let is_plain_return = |address: usize| {
-        address.wrapping_sub(first_return) < return_span
-            && (K::ARCH != Arch::Arm || may_follow_arm_call(code, address))
-    };
-
-    let mut fp = registers.fp;
-    // In a RISC-V leaf, GCC saves only the caller's frame pointer, in the return address's place.
-    if offset != 0 && fp != outer_fp && fp != 0 {
-        let word_below_fp = stack.word(fp.wrapping_sub(size));
-        let is_frame = |&word: &usize| {
-            (word > fp && word.is_multiple_of(2 * size) || word == outer_fp)
-                && !stack.kernel.is_code(word, stack.space)
-        };
-        fp = word_below_fp.filter(is_frame).unwrap_or(fp);
+    let mut chain = Chain { fp, below: sp.wrapping_sub(1), outer_fp, count: 0 };
+    // Reading the hints has found the stack's window, and most chains never leave it.
+    if !K::ARCH.has_link_register() && stack.window.contains(sp) {
+        ascend(stack, &mut chain, sp, out);
+        if chain.fp == 0 {
+            return (chain.count, End::Complete);
+        }
     }
-    let mut below = registers.sp.wrapping_sub(1);
-    let mut count = 0;
+    walk_carefully(Stack { ..*stack }, chain, out)
+}
+
+/// Takes one frame with every check, for the first in each window and for anything unusual.
+#[cfg_attr(any(target_arch = "x86_64", target_arch = "x86"), inline(never))]
+fn walk_carefully<K: Kernel>(
+    mut stack: Stack<'_, K>,
+    mut chain: Chain,
+    out: &[Word],
+) -> (usize, End) {
+    let size = K::ARCH.word_size();
     let end = loop {
-        // One frame with every check, for the first in each window and for anything unusual.
+        let Chain { fp, below, outer_fp, count } = chain;
         if fp == 0 || fp == outer_fp {
             break End::Complete;
         }
         if !fp.is_multiple_of(size) {
             break End::Misaligned;
         }
-        let record = fp.wrapping_sub(offset);
+        let record = fp.wrapping_sub(K::ARCH.record_offset());
         let Some(next) = stack.word(record) else { break End::Unreadable };
         // A kernel may go on to a lower stack, from an interrupt stack for instance.
         if record <= below && (stack.space == Space::User || stack.window.contains(below)) {
             break End::NotAscending;
         }
         let Some(address) = stack.word(record.wrapping_add(size)) else { break End::Unreadable };
-        if !is_plain_return(address) {
+        let code = code_of(&stack);
+        if !is_plain_return::<K>(code, address) {
             if address == 0 || K::ARCH == Arch::Arm && is_exception_return(address) {
                 break End::Complete;
             }
@@ -70,39 +80,79 @@ pub(super) fn walk<K: Kernel>(
                 break End::NotCode;
             }
         }
-        let Some((slot, rest)) = out.get(count..).and_then(<[Word]>::split_first) else {
-            break End::DepthLimit;
-        };
+        let Some(slot) = out.get(count) else { break End::DepthLimit };
         slot.set(address);
-        (below, fp) = (record, next);
-
-        // Then as many as ascend within this window, which needs only its upper bound.
-        let window = stack.window;
-        let mut slots = rest.iter();
-        if window.holds(below, 2 * size) {
-            let mut last = window.start + (window.length - 2 * size);
-            let outer_record = outer_fp.wrapping_sub(offset);
-            if outer_record > below {
-                last = last.min(outer_record - 1);
-            }
-            let mut record = fp.wrapping_sub(offset);
-            while record > below && record <= last && record.is_multiple_of(size) {
-                // SAFETY: the record is aligned, above one that the window holds, and not above
-                // the last that it holds.
-                let (next, address) =
-                    unsafe { (window.word(record, size), window.word(record + size, size)) };
-                if !is_plain_return(address) {
-                    break;
-                }
-                let Some(slot) = slots.next() else { break };
-                slot.set(address);
-                (below, record) = (record, next.wrapping_sub(offset));
-            }
-            fp = record.wrapping_add(offset);
+        chain = Chain { fp: next, below: record, outer_fp, count: count + 1 };
+        // On Arm the check of each call would outweigh the gain, and flash is dear.
+        if K::ARCH != Arch::Arm {
+            ascend(&stack, &mut chain, record.wrapping_add(size), out);
         }
-        count = out.len() - slots.len();
     };
-    (count, end)
+    (chain.count, end)
+}
+
+/// Takes every plain frame that ascends from `floor`, which is in the window, without leaving it.
+#[inline(always)]
+fn ascend<K: Kernel>(stack: &Stack<'_, K>, chain: &mut Chain, floor: usize, out: &[Word]) {
+    let (size, offset) = (K::ARCH.word_size(), K::ARCH.record_offset());
+    let (window, code) = (stack.window, code_of(stack));
+    // No record may start at or above this. It is aligned, and leaves room for two words.
+    let mut ceiling = (window.start + window.length).saturating_sub(size) & !(size - 1);
+    let outer_record = chain.outer_fp.wrapping_sub(offset);
+    if outer_record >= floor {
+        ceiling = ceiling.min(outer_record & !(size - 1));
+    }
+    let Some(span) = ceiling.checked_sub(floor) else { return };
+    let Some(slots) = out.get(chain.count..) else { return };
+
+    // A record's rank is how many records could follow it. The rotation makes the rank of a
+    // misaligned one huge, as the subtraction does for one past the ceiling, so that a single
+    // comparison shows that a record is aligned, inside the window and above the last.
+    let rank_of =
+        |record: usize| ceiling.wrapping_sub(size).wrapping_sub(record).rotate_right(size.ilog2());
+    let mut last_rank = span / size;
+    let mut record = chain.fp.wrapping_sub(offset);
+    let mut count = 0;
+    // In groups, which are unrolled, so that room is checked once for each. The few slots left
+    // over are filled by the careful walk.
+    'groups: for group in slots.as_chunks::<GROUP>().0 {
+        for slot in group {
+            let rank = rank_of(record);
+            if rank >= last_rank {
+                break 'groups;
+            }
+            // SAFETY: a rank below `span / size` means that the record is aligned, not below
+            // `floor` and below the ceiling. The window holds `floor`, and a word at the ceiling.
+            let address = unsafe { window.word(record + size, size) };
+            if !is_plain_return::<K>(code, address) {
+                break 'groups;
+            }
+            slot.set(address);
+            // SAFETY: as above.
+            record = unsafe { window.word(record, size) }.wrapping_sub(offset);
+            (last_rank, count) = (rank, count + 1);
+        }
+    }
+    if count != 0 {
+        chain.fp = record.wrapping_add(offset);
+        chain.below = ceiling - size - last_rank * size;
+        chain.count += count;
+    }
+}
+
+/// The code that this stack's return addresses should lie in, if it is known.
+#[inline(always)]
+fn code_of<K: Kernel>(stack: &Stack<'_, K>) -> Option<Window> {
+    stack.kernel.code().filter(|_| stack.space == Space::Kernel)
+}
+
+#[inline(always)]
+fn is_plain_return<K: Kernel>(code: Option<Window>, address: usize) -> bool {
+    // A return address may be the end of the code, and cannot be its start.
+    let (first, span) =
+        code.map_or((1, usize::MAX), |code| (code.start.wrapping_add(1), code.length));
+    address.wrapping_sub(first) < span
+        && (K::ARCH != Arch::Arm || may_follow_arm_call(code, address))
 }
 
 /// GCC's Thumb code points `r7` at its locals, among which may be any address of code. So a Thumb

@@ -33,6 +33,37 @@ pub(crate) fn capture<K: Kernel>(
     registers: &Registers,
     out: &[Word],
 ) -> Option<usize> {
+    // A second copy of the walk is not worth a microcontroller's flash.
+    if cfg!(target_pointer_width = "64") && registers.user {
+        capture_user(kernel, registers, out)
+    } else {
+        capture_any(kernel, good_table, registers, out)
+    }
+}
+
+/// The same as `capture_any`, without all that user code cannot need.
+#[inline(never)]
+fn capture_user<K: Kernel>(kernel: &K, registers: &Registers, out: &[Word]) -> Option<usize> {
+    let registers = Registers { user: true, from_caller: false, ..*registers };
+    let max_frames = kernel.max_depth().clamp(1, MAX_DEPTH);
+    let (length, marker) = by_frame_pointer(kernel, &registers, 0, max_frames, out)?;
+    close_segment(out, length, marker)
+}
+
+/// Adds the trailer to a segment of `length` words, and gives its whole length.
+#[inline(always)]
+fn close_segment(out: &[Word], length: usize, marker: Marker) -> Option<usize> {
+    out.get(length)?.set(length << 8 | usize::from(marker.0));
+    Some(length + 1)
+}
+
+#[inline(never)]
+fn capture_any<K: Kernel>(
+    kernel: &K,
+    good_table: &Word,
+    registers: &Registers,
+    out: &[Word],
+) -> Option<usize> {
     let mut frames_left = kernel.max_depth().clamp(1, MAX_DEPTH);
     let mut registers = *registers;
     let mut used = 0;
@@ -61,8 +92,7 @@ pub(crate) fn capture<K: Kernel>(
         if outer.is_some() && exhausted {
             marker = marker.with_end(End::DepthLimit);
         }
-        room.get(length)?.set(length << 8 | usize::from(marker.0));
-        used += length + 1;
+        used += close_segment(room, length, marker)?;
         match outer {
             Some(outer) if !exhausted => registers = outer,
             _ => return Some(used),
@@ -88,7 +118,7 @@ fn by_frame_pointer<K: Kernel>(
         let hints = if K::ARCH.has_link_register() {
             [Some(registers.link), None]
         } else {
-            [stack.word(registers.sp), stack.word(registers.sp.wrapping_add(K::ARCH.word_size()))]
+            stack.top_words(registers.sp)
         };
         let code = |hint: &usize| {
             kernel.is_code(*hint, stack.space) || K::ARCH == Arch::Arm && is_exception_return(*hint)
@@ -105,8 +135,9 @@ fn by_frame_pointer<K: Kernel>(
             length += 1;
         }
     }
-    let walk = |callers: &_| frame_pointer::walk(&mut stack, registers, outer_fp, callers);
-    add_callers(registers, marker, length, max_callers, out, walk)
+    let callers = room_for_callers(out, length, max_callers)?;
+    let walked = frame_pointer::walk(&mut stack, registers.sp, registers.fp, outer_fp, callers);
+    add_callers(registers, marker, length, max_callers, walked)
 }
 
 /// The same by `table`, which is `None` if it has not passed its check.
@@ -121,11 +152,18 @@ fn by_table<K: Kernel>(
 ) -> Option<(usize, Marker)> {
     out.first()?.set(registers.pc);
     let length = usize::from(!registers.from_caller);
-    let walk = |callers: &_| match table {
+    let callers = room_for_callers(out, length, max_frames - length)?;
+    let walked = match table {
         Some(table) => table::walk(kernel, table, registers, outer, callers),
         None => (0, End::StaleTable),
     };
-    add_callers(registers, Marker(Marker::BY_TABLE), length, max_frames - length, out, walk)
+    add_callers(registers, Marker(Marker::BY_TABLE), length, max_frames - length, walked)
+}
+
+#[inline(always)]
+fn room_for_callers(out: &[Word], length: usize, max_callers: usize) -> Option<&[Word]> {
+    let room = out.get(length..)?;
+    Some(room.get(..max_callers).unwrap_or(room))
 }
 
 /// Completes a segment that has `length` words so far.
@@ -135,18 +173,19 @@ fn add_callers(
     mut marker: Marker,
     length: usize,
     max_callers: usize,
-    out: &[Word],
-    walk: impl FnOnce(&[Word]) -> (usize, End),
+    (count, end): (usize, End),
 ) -> Option<(usize, Marker)> {
-    let room = out.get(length..)?;
-    let (count, end) = walk(room.get(..max_callers).unwrap_or(room));
     if end == End::DepthLimit && count < max_callers {
         return None;
     }
-    if registers.from_caller && count > 0 {
+    if registers.from_caller {
+        // With no caller to start at, our own pc stands in.
+        if count == 0 {
+            return Some((1, marker.with_end(end)));
+        }
         marker.0 |= Marker::STARTS_AT_RETURN;
     }
-    Some(((length + count).max(1), marker.with_end(end)))
+    Some((length + count, marker.with_end(end)))
 }
 
 /// A stored segment.

@@ -1,5 +1,6 @@
 //! Memory that the kernel vouches for, and reading a stack through it.
 
+use core::hint::cold_path;
 use core::ops::Range;
 use core::ptr::with_exposed_provenance;
 
@@ -37,8 +38,11 @@ impl Window {
     #[inline]
     pub unsafe fn mapped(range: Range<usize>, mapped_at: *const u8) -> Self {
         let shift = mapped_at.expose_provenance().wrapping_sub(range.start);
-        let length = if shift.is_multiple_of(size_of::<usize>()) { range.len() } else { 0 };
-        Self { start: range.start, length, shift }
+        if !shift.is_multiple_of(size_of::<usize>()) {
+            cold_path();
+            return Self::EMPTY;
+        }
+        Self { start: range.start, length: range.len(), shift }
     }
 
     #[inline(always)]
@@ -112,5 +116,19 @@ impl<'a, K: Kernel> Stack<'a, K> {
         }
         // SAFETY: the address is aligned, and the window holds it: both were just checked.
         Some(unsafe { self.window.word(address, size) })
+    }
+
+    /// The word at `sp` and the one above it.
+    #[inline(always)]
+    pub(crate) fn top_words(&mut self, sp: usize) -> [Option<usize>; 2] {
+        let size = K::ARCH.word_size();
+        let Some(first) = self.word(sp) else { return [None; 2] };
+        let above = sp.wrapping_add(size);
+        if self.window.holds(sp, 2 * size) {
+            // SAFETY: `word` found `sp` aligned, and the window holds the word above it too.
+            return [Some(first), Some(unsafe { self.window.word(above, size) })];
+        }
+        cold_path();
+        [Some(first), Self::new(self.kernel, self.space).word(above)]
     }
 }

@@ -48,10 +48,31 @@ fn slot(cache: &[PathSlot], hash: u64) -> Option<&PathSlot> {
 }
 
 #[inline(always)]
+fn hash_path(stack: &[Word]) -> u64 {
+    let (mut hash, mut left) = (PATH_SEED, stack.len());
+    for Segment { marker, words } in Segment::all(stack) {
+        left -= 1 + words.len();
+        let path = words.get(usize::from(left == 0)..).unwrap_or(&[]).iter().rev();
+        hash = path
+            .fold(hash_marker(hash, marker), |hash, word| hash_address(hash, word.get() as u64));
+    }
+    hash
+}
+
+#[inline(always)]
 pub(super) fn find_prefix(cache: &[PathSlot], stack: &[Word]) -> Prefix {
     let (mut inner_words, mut found) = (stack.len(), PATH_SEED);
     if cache.is_empty() {
         return Prefix { inner_words, reference: 0, hash: found };
+    }
+    // Most paths have been sent whole, which one look shows.
+    let whole = hash_path(stack);
+    if slot(cache, whole).is_some_and(|slot| slot.holds(whole)) {
+        return Prefix {
+            inner_words: 1,
+            reference: path_slot(whole, cache.len()) + 1,
+            hash: whole,
+        };
     }
     let (mut hash, mut left) = (PATH_SEED, stack.len());
     for segment in Segment::all(stack) {
