@@ -30,8 +30,10 @@ pub struct Profiler<K, S> {
     pub(crate) registry: Registry,
     /// The address of the unwind table that has passed its check, or 0.
     pub(crate) good_table: Word,
+    /// The checksum of the kernel's code, or 0 before the first session.
+    pub(crate) code_checksum: Word,
     /// Taken before `reader`.
-    pub(crate) control: SpinMutex<Control>,
+    pub(crate) control: SpinMutex<Control<Self>>,
     pub(crate) reader: SpinMutex<Reader>,
 }
 
@@ -53,6 +55,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             active: Active::new(),
             registry: Registry::new(),
             good_table: Word::new(),
+            code_checksum: Word::new(),
             control: SpinMutex::new(Control::new()),
             reader: SpinMutex::new(Reader::new()),
         }
@@ -76,11 +79,29 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         &self.kernel
     }
 
+    #[inline(always)]
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (usize, Lane<'_>)> {
-        (0..self.memory.cpus()).filter_map(|cpu| Some((cpu, self.memory.lane(cpu)?)))
+        Lanes { memory: &self.memory, next: 0 }
     }
 
     pub(crate) fn lock<'a, T>(&self, mutex: &'a SpinMutex<T>) -> Result<Guard<'a, T>, Error> {
         lock(mutex, self.memory.cpus())
+    }
+}
+
+/// Unlike a chain of adapters, this folds away on one CPU even in a build for size.
+struct Lanes<'a, S> {
+    memory: &'a S,
+    next: usize,
+}
+
+impl<'a, S: Storage> Iterator for Lanes<'a, S> {
+    type Item = (usize, Lane<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let cpu = Some(self.next).filter(|&cpu| cpu < self.memory.cpus())?;
+        self.next += 1;
+        Some((cpu, self.memory.lane(cpu)?))
     }
 }

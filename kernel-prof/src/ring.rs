@@ -68,7 +68,7 @@ impl<'a, C: Cell> Ring<'a, C> {
     }
 
     /// The oldest record and where it starts. Consumer only.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn peek(&self) -> Option<(usize, &'a [C])> {
         // Relaxed: only the consumer writes it.
         let tail = self.tail.load(Relaxed);

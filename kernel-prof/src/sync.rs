@@ -53,7 +53,8 @@ pub(crate) type Wide = [Word; WIDE];
 
 #[inline(always)]
 pub(crate) fn get_wide(words: &Wide) -> u64 {
-    words.iter().rev().fold(0, |value, word| value << 32 | word.get() as u64)
+    let high = words.get(1).map_or(0, Word::get);
+    (high as u64) << 32 | words[0].get() as u64
 }
 
 #[inline(always)]

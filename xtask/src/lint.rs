@@ -33,6 +33,8 @@ pub fn run() -> Result<()> {
         eprintln!("xtask: checking the {} guest", guest.name);
         (guest.lint)()?;
     }
+    eprintln!("xtask: checking the C library");
+    crate::capi::lint()?;
     for triple in TARGETS {
         eprintln!("xtask: checking kernel-prof for {triple}");
         let library = Cross::new("kernel-prof", triple).variant("lint");

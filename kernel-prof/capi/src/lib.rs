@@ -16,7 +16,7 @@ mod pump;
 mod sampling;
 mod tasks;
 
-/// Nothing in the library panics, and a test of each archive member checks that this is not in it.
+/// Only `core`'s text formatting, for the log of `/dev/perf`, refers to this. A test checks that.
 #[panic_handler]
 #[inline(never)]
 fn panic(_: &core::panic::PanicInfo) -> ! {

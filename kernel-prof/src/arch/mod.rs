@@ -7,6 +7,8 @@ mod handler;
 pub mod i686;
 mod registers;
 pub mod riscv;
+#[cfg(test)]
+mod tests;
 #[cfg(target_arch = "x86_64")]
 pub mod x86_64;
 

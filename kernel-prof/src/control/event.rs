@@ -1,5 +1,7 @@
 //! What can be counted and sampled.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
 use crate::abi::{KIND_HARDWARE, KIND_RAW, KIND_SOFTWARE, KIND_TIMED};
 
 /// Something that can be counted and sampled.
@@ -83,7 +85,8 @@ impl Event {
 }
 
 /// An event and its period, by the numbers that go to user space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub(crate) struct EventSpec {
     pub(crate) kind: u32,
     pub(crate) id: u32,

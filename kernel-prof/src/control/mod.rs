@@ -16,7 +16,8 @@ use crate::sample::record::write_section;
 use crate::wire::section_flag::BACKGROUND;
 use crate::{Config, Error, Kernel, Profiler, Storage};
 
-pub(crate) struct Control {
+/// What the control lock of the profiler `P` guards.
+pub(crate) struct Control<P> {
     /// The running or the last session.
     pub(crate) section: Section,
     counts_only: bool,
@@ -26,9 +27,13 @@ pub(crate) struct Control {
     background_us: u32,
     /// Whether the rings hold the background session's samples, and so no others.
     pub(crate) holds_background: bool,
+    /// Set by `start_background`, so that a kernel that never calls it carries no code to end one.
+    discard_background: Option<Step<P>>,
 }
 
-impl Control {
+type Step<P> = fn(&P, &mut Control<P>) -> Result<(), Error>;
+
+impl<P> Control<P> {
     pub(crate) const fn new() -> Self {
         Self {
             section: Section::new(),
@@ -37,6 +42,7 @@ impl Control {
             stopped_at: 0,
             background_us: 0,
             holds_background: false,
+            discard_background: None,
         }
     }
 }
@@ -65,6 +71,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         self.refuse_if_running()?;
         self.check(&config)?;
         self.discard()?;
+        control.discard_background = Some(Self::discard_background);
         self.start_locked(&mut control, &config)?;
         control.background_us = period_us;
         Ok(())
@@ -107,19 +114,22 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     }
 
     /// Ends the background session and discards its samples, if there are any.
-    pub(crate) fn end_background(&self, control: &mut Control) -> Result<(), Error> {
-        if control.holds_background {
-            let mut reader = self.lock(&self.reader)?;
-            self.stop_locked(control);
-            self.discard_locked(&mut reader);
-            control.holds_background = false;
-        }
+    pub(crate) fn end_background(&self, control: &mut Control<Self>) -> Result<(), Error> {
+        let discard = control.discard_background.filter(|_| control.holds_background);
+        discard.map_or(Ok(()), |discard| discard(self, control))
+    }
+
+    fn discard_background(&self, control: &mut Control<Self>) -> Result<(), Error> {
+        let mut reader = self.lock(&self.reader)?;
+        self.stop_locked(control);
+        self.discard_locked(&mut reader);
+        control.holds_background = false;
         Ok(())
     }
 
     pub(crate) fn start_locked(
         &self,
-        control: &mut Control,
+        control: &mut Control<Self>,
         config: &Config<'_>,
     ) -> Result<(), Error> {
         self.refuse_if_running()?;
@@ -129,19 +139,21 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if !self.wait_for_samplers() {
             return Err(Error::Contended);
         }
+        self.identify_code();
         self.check_new_unwind_table();
         let number = control.section.number.wrapping_add(1).max(1);
-        let section = Section { number, ..config.section };
+        let section = &config.section;
         if config.counts_only {
             self.active.set_run(Run::Counting);
         } else {
-            self.open_section(&section)?;
+            self.open_section(section, number)?;
         }
         for (_, lane) in self.lanes() {
-            lane.cpu.counts.iter().flatten().for_each(|count| count.set(0));
+            lane.cpu.counts.as_flattened().iter().for_each(|count| count.set(0));
             lane.cpu.lateness.set(0);
         }
-        control.section = section;
+        control.section.set(section.words().iter().copied());
+        control.section.number = number;
         control.counts_only = config.counts_only;
         control.holds_background = section.has(BACKGROUND);
         control.started_at = self.kernel.now();
@@ -154,14 +166,15 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if let Some(unit) =
             self.kernel.counters().filter(|_| self.active.is_armed(Source::COUNTERS))
         {
-            unit.start(&counter::counters(&section, config.counts_only));
+            unit.start(&counter::counters(section, config.counts_only));
         }
         Ok(())
     }
 
     /// Marks the section's start in every ring, or in none.
-    fn open_section(&self, section: &Section) -> Result<(), Error> {
-        for commits in [false, true] {
+    #[inline(always)]
+    fn open_section(&self, section: &Section, number: u32) -> Result<(), Error> {
+        for commits in (0..2).map(|pass| pass == 1) {
             if commits {
                 // First, or a reader could take the new section for one that has already stopped.
                 let is_background = section.has(BACKGROUND);
@@ -170,7 +183,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             for (_, lane) in self.lanes() {
                 let mut fits = false;
                 lane.ring().push(|room| {
-                    let length = write_section(section, lane.cpu.lost.get(), room);
+                    let length = write_section(section, number, lane.cpu.lost.get(), room);
                     fits |= length.is_some();
                     length.filter(|_| commits)
                 });
@@ -182,7 +195,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         Ok(())
     }
 
-    pub(crate) fn stop_locked(&self, control: &mut Control) {
+    pub(crate) fn stop_locked(&self, control: &mut Control<Self>) {
         if !self.is_running() {
             return;
         }

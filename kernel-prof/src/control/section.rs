@@ -1,9 +1,12 @@
 //! What a reader must know of the session that a sample belongs to.
 
+use zerocopy::{FromBytes, Immutable, IntoBytes, transmute_mut, transmute_ref};
+
 use super::event::EventSpec;
 use crate::abi::MAX_EVENTS;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub(crate) struct Section {
     /// Counts sessions from 1, and so tells apart two with the same id.
     pub(crate) number: u32,
@@ -13,9 +16,11 @@ pub(crate) struct Section {
     /// `abi::Fields` bits.
     pub(crate) fields: u32,
     /// May exceed `MAX_EVENTS`, so that a builder need not fail and `start` can.
-    pub(crate) event_count: usize,
+    pub(crate) event_count: u32,
     pub(super) events: [EventSpec; MAX_EVENTS],
 }
+
+const WORDS: usize = size_of::<Section>() / 4;
 
 impl Section {
     pub(crate) const fn new() -> Self {
@@ -24,16 +29,35 @@ impl Section {
     }
 
     pub(crate) const fn push(&mut self, event: EventSpec) {
-        if self.event_count < MAX_EVENTS {
-            self.events[self.event_count] = event;
+        if (self.event_count as usize) < MAX_EVENTS {
+            self.events[self.event_count as usize] = event;
         }
         self.event_count = self.event_count.saturating_add(1);
     }
 
-    pub(crate) fn events(&self) -> &[EventSpec] {
-        self.events.get(..self.event_count).unwrap_or(&[])
+    /// All but the unused events. Copying by these spares a small firmware its `memcpy`.
+    #[inline(always)]
+    pub(crate) fn words(&self) -> &[u32] {
+        let words: &[u32; WORDS] = transmute_ref!(self);
+        let unused = (MAX_EVENTS - self.events().len()) * (size_of::<EventSpec>() / 4);
+        words.get(..WORDS - unused).unwrap_or(words)
     }
 
+    /// Becomes the section that had these [`words`](Self::words).
+    #[inline(always)]
+    pub(crate) fn set(&mut self, from: impl Iterator<Item = u32>) {
+        let words: &mut [u32; WORDS] = transmute_mut!(self);
+        for (word, value) in words.iter_mut().zip(from) {
+            *word = value;
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn events(&self) -> &[EventSpec] {
+        self.events.get(..self.event_count as usize).unwrap_or(&[])
+    }
+
+    #[inline(always)]
     pub(crate) const fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
     }

@@ -27,7 +27,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         Ok(self.summarize(&*self.lock(&self.control)?))
     }
 
-    pub(crate) fn summarize(&self, control: &Control) -> Summary<'_, K, S> {
+    pub(crate) fn summarize(&self, control: &Control<Self>) -> Summary<'_, K, S> {
         let end = if self.is_running() { self.kernel.now() } else { control.stopped_at };
         Summary {
             profiler: self,

@@ -187,6 +187,10 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         position: &mut usize,
         mut each: impl FnMut(&Histogram<'_>, usize, u32) -> bool,
     ) -> bool {
+        // So that a kernel with no histograms carries no code for them.
+        if self.memory.cpus() == 1 && self.kernel.histograms(0).is_empty() {
+            return true;
+        }
         let mut first = 0;
         for histogram in (0..self.memory.cpus()).flat_map(|cpu| self.kernel.histograms(cpu)) {
             let bins = histogram.counters.iter().enumerate();

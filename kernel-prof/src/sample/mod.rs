@@ -68,7 +68,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         }
     }
 
-    #[inline(never)]
+    /// A microcontroller usually has one caller, and saves much stack by inlining it.
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
     fn enter(&self, source: Source, event: usize, registers: &Registers, late_us: u32) {
         let cpu = self.kernel.cpu();
         let Some(lane) = self.memory.lane(cpu) else {

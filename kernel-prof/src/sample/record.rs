@@ -3,13 +3,12 @@
 //! ```text
 //! sample:  flags, time, [serial, task, process], stack
 //! loss:    flags, lost
-//! section: flags, lost, number, id, flags, fields, (kind, id, period)...
+//! section: flags, lost, number, id, flags, fields, count, (kind, id, period)...
 //! ```
 //!
 //! `lost` is the CPU's running total.
 
 use crate::Task;
-use crate::control::event::EventSpec;
 use crate::control::section::Section;
 use crate::ring::LENGTH_MASK;
 use crate::sync::{WIDE, Word, get_wide, set_wide};
@@ -91,21 +90,20 @@ pub(crate) fn write_loss(lost: usize, room: &[Word]) -> Option<usize> {
 }
 
 /// Writes the start of a section, and gives its length if it fits.
-pub(crate) fn write_section(section: &Section, lost: usize, room: &[Word]) -> Option<usize> {
-    let mut fields = Fields(room);
-    let [first, lost_word, number, id, flags, liteos_fields] = fields.next()?;
+#[inline(always)]
+pub(crate) fn write_section(
+    section: &Section,
+    number: u32,
+    lost: usize,
+    room: &[Word],
+) -> Option<usize> {
+    let length = 2 + section.words().len();
+    let [first, lost_word, body @ ..] = room.get(..length)? else { return None };
     lost_word.set(lost);
-    number.set(section.number as usize);
-    id.set(section.id as usize);
-    flags.set(section.flags as usize);
-    liteos_fields.set(section.fields as usize);
-    for event in section.events() {
-        let [kind, id, period] = fields.next()?;
-        kind.set(event.kind as usize);
-        id.set(event.id as usize);
-        period.set(event.period as usize);
+    for (word, &value) in body.iter().zip(section.words()) {
+        word.set(value as usize);
     }
-    let length = room.len() - fields.0.len();
+    body.first()?.set(number as usize);
     first.set(IS_SECTION | HAS_LOST | length);
     Some(length)
 }
@@ -145,15 +143,8 @@ impl<'a> Record<'a> {
         Some((context, self.body.0))
     }
 
-    pub(crate) fn read_section(mut self, section: &mut Section) {
-        let value = |word: &Word| word.get() as u32;
-        if let Some([number, id, flags, fields]) = self.body.next() {
-            (section.number, section.id) = (value(number), value(id));
-            (section.flags, section.fields) = (value(flags), value(fields));
-        }
-        section.event_count = 0;
-        while let Some([kind, id, period]) = self.body.next() {
-            section.push(EventSpec { kind: value(kind), id: value(id), period: value(period) });
-        }
+    #[inline(always)]
+    pub(crate) fn read_section(self, section: &mut Section) {
+        section.set(self.body.0.iter().map(|word| word.get() as u32));
     }
 }

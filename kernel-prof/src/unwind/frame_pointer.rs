@@ -158,7 +158,8 @@ fn is_plain_return<K: Kernel>(code: Option<Window>, address: usize) -> bool {
 /// GCC's Thumb code points `r7` at its locals, among which may be any address of code. So a Thumb
 /// return address counts only if a `bl` or a `blx` comes before it.
 fn may_follow_arm_call(code: Option<Window>, address: usize) -> bool {
-    let halfword = |back: usize| code?.halfword(address.wrapping_sub(back + 1));
+    let Some(code) = code else { return !is_exception_return(address) };
+    let halfword = |back: usize| code.halfword(address.wrapping_sub(back + 1));
     let Some(last) = halfword(2) else { return !is_exception_return(address) };
     let is_long = last >> 14 == 3 && halfword(4).is_some_and(|first| first >> 11 == 0x1E);
     is_long || last & 0xFF87 == 0x4780

@@ -57,7 +57,7 @@ fn close_segment(out: &[Word], length: usize, marker: Marker) -> Option<usize> {
     Some(length + 1)
 }
 
-#[inline(never)]
+#[cfg_attr(target_pointer_width = "64", inline(never))]
 fn capture_any<K: Kernel>(
     kernel: &K,
     good_table: &Word,

@@ -29,7 +29,7 @@ mod app {
     fn init(_: init::Context) -> (Shared, Local) {
         board::println("RTIC firmware is up");
         board::timer::start(TICK_HZ);
-        let _ = profiler::PROFILER.start(&kernel_prof::Config::timed(250));
+        let _ = profiler::PROFILER.start(&const { kernel_prof::Config::timed(250) });
         (Shared { readings: 0, rounds: 0 }, Local {})
     }
 
@@ -65,25 +65,18 @@ mod app {
         #[cfg(feature = "measure")]
         measure::stacks();
         let mut logged = 0;
-        loop {
-            let rounds = context.shared.rounds.lock(|rounds| *rounds);
-            if rounds >= logged + 100 {
+        while logged < ROUNDS {
+            if context.shared.rounds.lock(|rounds| *rounds) >= logged + 100 {
                 logged += 100;
                 board::println("another 100 rounds are done");
             }
-            if rounds >= ROUNDS {
-                let _ = profiler::PROFILER.stop();
-            }
             profiler::PROFILER.pump_text(board::println);
-            if rounds >= ROUNDS {
-                board::power_off(true);
-            }
             cortex_m::asm::wfi();
         }
+        board::power_off(true)
     }
 }
 
-#[cfg(not(feature = "measure"))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     board::println("panic");

@@ -62,12 +62,3 @@ fn print_count(label: &str, count: usize) {
     }
     println("");
 }
-
-/// No such function exists, so the link succeeds only if nothing can reach this handler.
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    unsafe extern "C" {
-        safe fn something_in_this_firmware_can_panic() -> !;
-    }
-    something_in_this_firmware_can_panic()
-}

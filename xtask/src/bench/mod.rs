@@ -13,6 +13,7 @@ use baseline::Baseline;
 #[rustfmt::skip]
 const ALL: &[&Benchmark] = &[
     &stream::BENCHMARK,
+    &crate::guests::small::footprint::BENCHMARK,
     &analysis::BENCHMARK,
 ];
 

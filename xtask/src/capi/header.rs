@@ -9,12 +9,15 @@ use kernel_prof::{Error, Node, Software, Timer};
 
 use crate::paths;
 
+/// The file's name.
 pub const NAME: &str = "kernel_prof.h";
 
+/// Where it is kept.
 pub fn committed() -> PathBuf {
     paths::root().join(super::CRATE).join("include").join(NAME)
 }
 
+/// What it should hold.
 pub fn generate() -> Result<String> {
     let directory = paths::root().join(super::CRATE);
     let mut config = cbindgen::Config::from_file(directory.join("cbindgen.toml"))

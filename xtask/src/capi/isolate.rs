@@ -75,13 +75,7 @@ fn section_edits(object: &[u8], is_hosted: bool) -> Result<Vec<String>> {
             format!("--rename-section={name}=.rodata,alloc,load,readonly,data,contents")
         } else if matches!(section.kind(), SectionKind::Data | SectionKind::UninitializedData) {
             bail!("the C library must have no statics, and has {name}");
-        } else if is_under(&[
-            ".debug_frame",
-            ".rel",
-            ".symtab",
-            ".strtab",
-            ".shstrtab",
-        ]) {
+        } else if is_under(&[".debug_frame", ".rel", ".symtab", ".strtab", ".shstrtab"]) {
             continue;
         } else {
             format!("--remove-section={name}")

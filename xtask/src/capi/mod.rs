@@ -1,7 +1,7 @@
 //! Builds `libkernel_prof.a` and `kernel_prof.h`, for kernels written in C.
 
 mod archive;
-mod header;
+pub mod header;
 mod isolate;
 
 use std::fs;

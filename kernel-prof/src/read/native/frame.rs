@@ -1,54 +1,63 @@
 //! Frames: delimited, checksummed and written as they are made, so that they need no buffer.
 
-use crate::wire::{CRC, CrcTable, ESCAPE, ESCAPE_MASK, FRAME_END, FRAME_START, LINE_BYTES, zigzag};
+use heapless::Vec;
+
+use super::checksum::Checksum;
+use crate::wire::{ESCAPE, ESCAPE_MASK, FRAME_END, FRAME_START, LINE_BYTES, zigzag};
 
 /// Writes one frame, in chunks that each fit a line of the text form.
 pub struct Frame<'a> {
     out: &'a mut dyn FnMut(&[u8]),
-    digest: crc::Digest<'static, u32, CrcTable>,
-    chunk: [u8; LINE_BYTES],
-    chunk_length: usize,
+    checksum: Checksum,
+    chunk: Vec<u8, LINE_BYTES>,
     flushed: usize,
 }
 
 impl<'a> Frame<'a> {
     /// Opens a frame whose bytes go to `out`.
-    #[inline(always)]
     pub fn new(number: u64, out: &'a mut dyn FnMut(&[u8])) -> Self {
-        let chunk = [FRAME_START; LINE_BYTES];
-        let mut frame = Self { out, digest: CRC.digest(), chunk, chunk_length: 1, flushed: 0 };
-        frame.number(number);
+        let mut frame = Self::unopened(out);
+        frame.open(number);
         frame
+    }
+
+    /// With [`open`](Self::open), the same without moving the frame, which would take `memcpy`.
+    #[inline(always)]
+    pub(super) fn unopened(out: &'a mut dyn FnMut(&[u8])) -> Self {
+        Self { out, checksum: Checksum::EMPTY, chunk: Vec::new(), flushed: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn open(&mut self, number: u64) {
+        self.raw(FRAME_START);
+        self.number(number);
     }
 
     /// How many bytes have been written.
     pub fn size(&self) -> usize {
-        self.flushed + self.chunk_length
+        self.flushed + self.chunk.len()
     }
 
     #[inline]
     fn raw(&mut self, byte: u8) {
-        match self.chunk.get_mut(self.chunk_length) {
-            Some(place) => {
-                *place = byte;
-                self.chunk_length += 1;
-            }
-            None => self.start_chunk(byte),
+        if self.chunk.is_full() {
+            self.flush();
         }
+        // There is room now.
+        let _ = self.chunk.push(byte);
     }
 
     #[cold]
-    fn start_chunk(&mut self, byte: u8) {
+    fn flush(&mut self) {
         (self.out)(&self.chunk);
-        self.flushed += LINE_BYTES;
-        self.chunk[0] = byte;
-        self.chunk_length = 1;
+        self.flushed += self.chunk.len();
+        self.chunk.clear();
     }
 
     /// One byte of content, escaped if need be.
     #[inline]
     pub fn byte(&mut self, mut byte: u8) {
-        self.digest.update(&[byte]);
+        self.checksum.add(byte);
         if matches!(byte, FRAME_START | FRAME_END | ESCAPE) {
             self.raw(ESCAPE);
             byte ^= ESCAPE_MASK;
@@ -89,9 +98,9 @@ impl<'a> Frame<'a> {
 
     /// Writes the checksum and closes the frame.
     pub fn finish(&mut self) {
-        let checksum = self.digest.clone().finalize();
-        checksum.to_le_bytes().into_iter().for_each(|byte| self.byte(byte));
+        let checksum = self.checksum.value();
+        (0..4).for_each(|index| self.byte((checksum >> (8 * index)) as u8));
         self.raw(FRAME_END);
-        (self.out)(self.chunk.get(..self.chunk_length).unwrap_or(&[]));
+        self.flush();
     }
 }

@@ -1,10 +1,11 @@
 //! The start of a key frame: all that a reader who joins here needs.
 
 use super::Stream;
+use super::checksum::Checksum;
 use super::frame::Frame;
 use super::sample::Previous;
 use crate::control::section::Section;
-use crate::wire::{CANARY, CRC, VERSION, header_flag, kind};
+use crate::wire::{CANARY, VERSION, header_flag, kind};
 use crate::{Kernel, Profiler, Storage};
 
 /// Its address, at run time and in the ELF, tells the host where the image was loaded.
@@ -19,6 +20,17 @@ pub fn anchor() -> usize {
 }
 
 impl<K: Kernel, S: Storage> Profiler<K, S> {
+    /// Done once, before the first session. In the reader it would take so long that a small ring
+    /// overflowed meanwhile.
+    #[inline(always)]
+    pub(crate) fn identify_code(&self) {
+        if let Some(code) = self.kernel.code().filter(|_| self.code_checksum.get() == 0) {
+            let mut checksum = Checksum::EMPTY;
+            code.bytes().for_each(|byte| checksum.add(byte));
+            self.code_checksum.set(checksum.value() as usize);
+        }
+    }
+
     /// Writes the header and the section, and makes the encoder forget what it has sent.
     #[inline(never)]
     pub(super) fn write_header(
@@ -40,13 +52,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             unit_hz >>= 1;
             stream.time_shift += 1;
         }
-        let code = self.kernel.code();
-        if let Some(code) = code.filter(|_| stream.code_checksum == 0) {
-            let mut digest = CRC.digest();
-            code.bytes().for_each(|byte| digest.update(&[byte]));
-            stream.code_checksum = digest.finalize();
-        }
-        let (code_start, code_length) = code.map_or((0, 0), |code| (code.start, code.length));
+        let (code_start, code_length) =
+            self.kernel.code().map_or((0, 0), |code| (code.start, code.length));
         let is_randomized = self.lanes().any(|(_, lane)| lane.cpu.random.get() != 0);
         let flags = if is_first { header_flag::STREAM_START } else { 0 }
             | if is_randomized { header_flag::RANDOMIZED } else { 0 };
@@ -62,7 +69,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             anchor() as u64,
             code_start as u64,
             code_length as u64,
-            stream.code_checksum.into(),
+            self.code_checksum.get() as u64,
             stream.delivered as u64,
             stream.lost as u64,
         ];

@@ -1,5 +1,6 @@
 //! The native stream, as docs/format.md specifies it: what goes into each frame, and when.
 
+pub(crate) mod checksum;
 mod describe;
 pub(crate) mod frame;
 pub(crate) mod header;
@@ -62,7 +63,6 @@ pub(crate) struct Stream {
     last_frame_at: u64,
     next_bin: usize,
     time_shift: u32,
-    code_checksum: u32,
     previous: Previous,
     pass: Pass,
 }
@@ -82,7 +82,6 @@ impl Stream {
             last_frame_at: 0,
             next_bin: 0,
             time_shift: 0,
-            code_checksum: 0,
             previous: Previous::NONE,
             pass: Pass::NONE,
         }
@@ -119,7 +118,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         }
         stream.last_frame_at = self.kernel.now();
         stream.frame_number = stream.frame_number.wrapping_add(1);
-        let frame = &mut Frame::new(stream.frame_number.into(), out);
+        let frame = &mut Frame::unopened(out);
+        frame.open(stream.frame_number.into());
         if stream.epoch_left == 0 {
             self.write_header(frame, stream, &cursor.section, is_first);
             stream.epoch_left = EPOCH_SAMPLES;
@@ -204,7 +204,10 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         while frame.size() < FRAME_BYTES && stream.epoch_left != 0 {
             match self.next_item(cursor) {
                 Some(Item::Sample(sample)) => {
-                    stream.previous.write_next(frame, &sample, cache, stream.time_shift);
+                    // Asked again so that a kernel with no clock carries no code for one.
+                    let has_clock = self.kernel.clock_hz() != 0;
+                    let time_shift = has_clock.then_some(stream.time_shift);
+                    stream.previous.write_next(frame, &sample, cache, time_shift);
                     sample.pop(cursor);
                     stream.delivered = stream.delivered.wrapping_add(1);
                     stream.epoch_left -= 1;

@@ -41,7 +41,7 @@ impl Previous {
         frame: &mut Frame<'_>,
         sample: &Sample<'_>,
         cache: &[PathSlot],
-        time_shift: u32,
+        time_shift: Option<u32>,
     ) {
         let context = &sample.context;
         let bit = |is_set: bool, bit: u8| if is_set { bit } else { 0 };
@@ -91,10 +91,13 @@ impl Previous {
             (self.event, self.state) = (event, state);
         }
 
-        let time = context.time >> (time_shift & 63);
-        let mut step = time.wrapping_sub(core::mem::replace(&mut self.time, time));
-        if changes & change::CPU == 0 {
-            step = step.wrapping_sub(core::mem::replace(&mut self.step, step));
+        let mut step = 0;
+        if let Some(time_shift) = time_shift {
+            let time = context.time >> (time_shift & 63);
+            step = time.wrapping_sub(core::mem::replace(&mut self.time, time));
+            if changes & change::CPU == 0 {
+                step = step.wrapping_sub(core::mem::replace(&mut self.step, step));
+            }
         }
         frame.signed(step as i64);
         paths::write_rest(frame, cache, sample.stack, &prefix, super::header::anchor());

@@ -2,15 +2,18 @@
 
 use anyhow::{Result, ensure};
 
+use super::footprint::profiler_links_without_a_panic;
 use super::{Board, Language, Profiled, Variant, expect_split, guest};
 use crate::guests::Guest;
 use crate::testing::Shared;
 use crate::tests;
 
+pub(super) const TRIPLE: &str = "thumbv7m-none-eabi";
+
 /// The board.
 pub const BOARD: Board = Board {
     name: "cortex-m",
-    language: Language::Rust("thumbv7m-none-eabi"),
+    language: Language::Rust(TRIPLE),
     architecture: "arm",
     cpus: 1,
     // An instruction takes 16 ns, as on a microcontroller.
@@ -23,13 +26,15 @@ pub const GUEST: Guest = guest!(tests![
     split_is_found_in_a_handler_a_lock_and_a_task,
     log_and_profile_share_the_uart_without_loss,
     samples_inside_the_lock_are_flagged_as_masked,
+    profiler_links_without_a_panic,
 ]);
 
 static RUN: Shared<Profiled> = Shared::new(|| BOARD.profile(Variant::PLAIN));
 
 fn split_is_found_in_a_handler_a_lock_and_a_task() -> Result<()> {
-    let folded = RUN.get()?.capture.folded(&[])?;
-    expect_split(&folded, [&["work_60"], &["work_30"], &["sense", "work_10"]])
+    let folded = RUN.get()?.capture.folded(&["--no-inline"])?;
+    // The three interrupts are those that RTIC runs the tasks from.
+    expect_split(&folded, [&["SSI0", "work_60"], &["QEI0", "work_30"], &["TIMER_0A", "work_10"]])
 }
 
 fn log_and_profile_share_the_uart_without_loss() -> Result<()> {

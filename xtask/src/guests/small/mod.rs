@@ -3,6 +3,7 @@
 pub mod aarch64;
 pub mod cortex_m;
 pub mod cortex_m4f;
+pub mod footprint;
 pub mod riscv64;
 
 use std::fs;
@@ -99,7 +100,7 @@ impl Board {
     }
 
     fn cross(&self, triple: &str) -> Cross {
-        Cross::new(self.directory(), triple).rustflags(&["-Cforce-frame-pointers=yes"])
+        with_frame_pointers(self.directory(), triple)
     }
 
     fn sources(&self) -> Result<Vec<PathBuf>> {
@@ -127,7 +128,9 @@ impl Board {
         let qemu = Qemu::new(self.architecture, self.cpus)?.args(self.machine);
         Ok(match self.architecture {
             // With `-kernel`, QEMU would put its device tree over the code in flash.
-            "aarch64" => qemu.arg("-device").arg(format!("loader,cpu-num=0,file={}", elf.display())),
+            "aarch64" => {
+                qemu.arg("-device").arg(format!("loader,cpu-num=0,file={}", elf.display()))
+            }
             _ => qemu.arg("-kernel").arg(elf),
         })
     }
@@ -170,6 +173,10 @@ impl Board {
         let qemu = self.qemu(&elf)?.time_limit(options.time_limit).echo();
         Ok(u8::try_from(self.run_with(qemu, &capture)?.status)?)
     }
+}
+
+fn with_frame_pointers(directory: PathBuf, triple: &str) -> Cross {
+    Cross::new(directory, triple).rustflags(&["-Cforce-frame-pointers=yes"])
 }
 
 impl Profiled {

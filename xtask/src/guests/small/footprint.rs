@@ -1,0 +1,77 @@
+//! What the profiler adds to the RTIC firmware.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use object::{Object, ObjectSection};
+
+use super::cortex_m::{BOARD, TRIPLE};
+use super::{Variant, with_frame_pointers};
+use crate::bench::{Benchmark, Figure, Peers};
+use crate::paths;
+use crate::process::Run;
+use crate::provision::rust::Need;
+
+/// Flash, RAM and stack.
+pub const BENCHMARK: Benchmark = Benchmark { name: "cortex-m-size", deterministic: true, measure };
+
+const MEASURING: [&str; 2] = ["--features", "measure"];
+
+/// Whether a line outside `profiler.rs` is part of the integration.
+pub fn is_integration(line: &str) -> bool {
+    line.contains("profiler") || line.contains("kernel-prof")
+}
+
+fn measure(_: Peers) -> Result<Vec<Figure>> {
+    let (with, without) = (sizes(&BOARD.build(Variant::PLAIN)?)?, sizes(&without_profiler()?)?);
+    let painted = BOARD.profile(Variant { name: "measure", flags: &[], inputs: &MEASURING })?;
+    profiler_links_without_a_panic()?;
+    println!("RTIC firmware: the link shows that sampling, control and the pump hold no panic");
+    let bytes = |name: &str, value: u64| {
+        Figure::new(format!("RTIC firmware: {name}"), value as f64, "bytes")
+    };
+    Ok(vec![
+        bytes("flash added", with.0 - without.0).at_most(6144.0),
+        bytes("RAM added, with the ring", with.1 - without.1).at_most(2048.0),
+        bytes("interrupt stack", painted.count("tick stack")?).at_most(256.0),
+        bytes("stack of the pump", painted.count("pump stack")?),
+    ])
+}
+
+/// An image's flash and RAM.
+fn sizes(elf: &Path) -> Result<(u64, u64)> {
+    let bytes = fs::read(elf)?;
+    let image = object::File::parse(&*bytes)?;
+    let sum = |names: &[&str]| {
+        names.iter().filter_map(|name| Some(image.section_by_name(name)?.size())).sum()
+    };
+    Ok((sum(&[".vector_table", ".text", ".rodata", ".data"]), sum(&[".data", ".bss", ".uninit"])))
+}
+
+/// Builds a copy of the firmware that lacks `profiler.rs`, every line that names it, and the
+/// dependency. That it builds shows that those lines are the whole integration.
+fn without_profiler() -> Result<PathBuf> {
+    const NAME: &str = "guest-without";
+    let copy = paths::output("guests/cortex-m/without-profiler")?;
+    fs::create_dir_all(copy.join("src"))?;
+    fs::copy(BOARD.directory().join("Cargo.lock"), copy.join("Cargo.lock"))?;
+    for file in ["Cargo.toml", "build.rs", "src/main.rs", "src/board.rs", "src/workload.rs"] {
+        let text = fs::read_to_string(BOARD.directory().join(file))?;
+        let kept: String =
+            text.split_inclusive('\n').filter(|line| !is_integration(line)).collect();
+        fs::write(copy.join(file), kept.replace("guest-cortex-m", NAME))?;
+    }
+    Ok(with_frame_pointers(copy, TRIPLE).build()?.join(NAME))
+}
+
+/// Links the example whose panic handler calls a function that does not exist.
+pub(super) fn profiler_links_without_a_panic() -> Result<()> {
+    let example = BOARD.cross(TRIPLE).args(&["--example", "no_panic"]);
+    example.build()?;
+    let control = example.args(&MEASURING).command("build", Need::Build)?.arg("--release").read();
+    let is_refused = control
+        .is_err_and(|error| error.to_string().contains("undefined symbol: something_can_panic"));
+    ensure!(is_refused, "the link does not notice a panic");
+    Ok(())
+}
