@@ -63,7 +63,7 @@ impl Cross {
         self
     }
 
-    /// Builds in a directory of its own, so that builds with different flags do not evict each other.
+    /// Leaves the products in a directory of their own, apart from those of other flags.
     #[must_use]
     pub fn variant(mut self, name: &str) -> Self {
         name.clone_into(&mut self.variant);
@@ -99,11 +99,12 @@ impl Cross {
             .args([subcommand, "--target", &self.triple])
             .args(&self.arguments)
             .env("CARGO_TARGET_DIR", self.target_directory()?)
+            .env("CARGO_BUILD_BUILD_DIR", paths::output("cross/default")?)
             .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"));
         Ok(cargo)
     }
 
-    /// Shared by all crates, so that procedural macros are compiled once.
+    /// Holds only the products. All builds share the rest, so that macros are compiled once.
     fn target_directory(&self) -> Result<PathBuf> {
         paths::output(format!("cross/{}", self.variant))
     }

@@ -13,11 +13,11 @@ pub fn run(guest: &Guest) -> Result<()> {
     let directory = paths::output("demo")?;
     let capture = (guest.demo)(&directory.join("capture.prof"))?;
     println!();
-    for line in capture.command(&["report"])?.read()?.lines().take(REPORT_LINES) {
+    for line in capture.command(&["report", "--no-inline"])?.read()?.lines().take(REPORT_LINES) {
         println!("{line}");
     }
     let graph = directory.join("flamegraph.svg");
-    capture.command(&["flamegraph"])?.arg("-o").arg(&graph).run()?;
+    capture.command(&["flamegraph", "--no-inline"])?.arg("-o").arg(&graph).run()?;
     println!("\ncapture:     {}\nflame graph: {}", capture.path.display(), graph.display());
     Ok(())
 }

@@ -44,6 +44,12 @@ enum Task {
         /// Only the checks whose name contains this
         filter: Option<String>,
     },
+    /// Stress the x86_64 guest on four CPUs, and account for every sample
+    Soak {
+        /// How many samples to take
+        #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+        samples: u64,
+    },
     /// Measure every figure, beside its peer's and its target
     Bench(bench::Options),
 }
@@ -60,6 +66,7 @@ fn run(task: Task) -> Result<ExitCode> {
             return Ok(ExitCode::from((guests::find(&guest)?.boot)(&options)?));
         }
         Task::Capi { target } => capi::run(&target)?,
+        Task::Soak { samples } => print!("{}", guests::x86_64::soak::run(samples)?),
         Task::Lint => lint::run()?,
         Task::Interop { filter } => interop::run(filter.as_deref())?,
         Task::Bench(options) => bench::run(&options)?,

@@ -173,6 +173,7 @@ impl Summary {
         add(&mut sum.lost, totals.lost);
         add(&mut sum.filtered, totals.filtered);
         add(&mut sum.drained, totals.drained);
+        add(&mut sum.task_bytes, totals.task_bytes);
     }
 }
 

@@ -270,4 +270,6 @@ pub struct Totals {
     pub lost: u64,
     pub filtered: u64,
     pub drained: u64,
+    /// How much of the stream was task, argument and mapping records, without their framing.
+    pub task_bytes: u64,
 }

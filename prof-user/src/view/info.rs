@@ -71,6 +71,7 @@ pub fn write_json(summary: &Summary, output: &mut dyn Write) -> io::Result<()> {
         "bins": summary.bins,
         "task_records": summary.task_records,
         "mapping_records": summary.mapping_records,
+        "task_bytes": totals.map(|totals| totals.task_bytes),
         "unknown_records": summary.unknown_records,
         "console_bytes": summary.console_bytes,
     });

@@ -28,9 +28,7 @@ fn main(boot: BootInfo) -> ! {
     options::init(boot.command_line);
     arch::init_first_cpu();
     memory::init(boot.free_memory);
-    if let period_us @ 1.. = options::number("period").unwrap_or(1000) {
-        profiler::start(period_us);
-    }
+    profiler::start(options::number("period").unwrap_or(1000)).expect("cannot start the profiler");
     fs::init(boot.archive);
     task::process::spawn_init();
     arch::boot::start_other_cpus();

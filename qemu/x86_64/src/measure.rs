@@ -12,7 +12,7 @@ use crate::profiler::PROF;
 // Relaxed: used on one CPU.
 static BARE_PERIOD_US: AtomicU32 = AtomicU32::new(0);
 
-x86_64_entry!(pub fn bare_entry => |_| sample_timer::serve(|_| BARE_PERIOD_US.load(Relaxed)));
+x86_64_entry!(pub fn bare_entry => |_| sample_timer::serve(|_| {}, || BARE_PERIOD_US.load(Relaxed)));
 
 /// Runs the timer with no session, for `bare_entry`. Zero stops it.
 pub fn run_bare_timer(period_us: u32) {

@@ -1,9 +1,10 @@
 //! All contact with kernel-prof. This is the file to copy into another kernel.
 
+use core::sync::atomic::AtomicU32;
 use kernel_prof::arch::x86_64::{InterruptFrame, registers};
 use kernel_prof::{Device, Error, Handle, Kernel, Mapping, Memory, Registers, Space, Task, Timer};
+use kernel_prof::{Histogram, Window, abi, x86_64_entry};
 pub use kernel_prof::{Node, Software};
-use kernel_prof::{Window, abi, x86_64_entry};
 
 use crate::arch::{boot, clock, cpu, sample_timer, trap};
 use crate::errno::{Errno, Result};
@@ -13,19 +14,16 @@ use crate::task::{self, exec::Code};
 
 /// 4 CPUs with a ring of 256 KiB each, then room for call paths, tasks and mappings.
 pub static PROF: Device<Guest, Memory<4, 32768, 1024, 512, 1024>> = Device::new(Guest);
-
+static HISTOGRAM: spin::once::Once<[Histogram; 1]> = spin::once::Once::new();
+static HITS: [AtomicU32; 1 << 17] = [const { AtomicU32::new(0) }; _];
 pub struct Guest;
 
 impl Kernel for Guest {
     #[inline(always)]
     fn window(&self, address: usize, space: Space) -> Option<Window> {
-        // SAFETY: a stack that this CPU is using, or a resident page of the process that it runs.
-        unsafe {
-            match space {
-                Space::Kernel => cpu::stack_around(address).map(|stack| Window::new(stack)),
-                Space::User => space::resident(address).map(|(page, at)| Window::mapped(page, at)),
-            }
-        }
+        let (range, mapped_at) = space::resident(address, space == Space::User)?;
+        // SAFETY: a stack that this CPU is using, or a page of the process that it runs.
+        Some(unsafe { Window::mapped(range, mapped_at) })
     }
     fn code(&self) -> Option<Window> {
         // SAFETY: the image is always mapped.
@@ -62,6 +60,9 @@ impl Kernel for Guest {
     fn has_hook(&self, _: Software) -> bool {
         true
     }
+    fn histograms(&self, _: usize) -> &[Histogram<'_>] {
+        HISTOGRAM.get().map_or(&[], |one| one)
+    }
     fn half_full(&self) {
         task::scheduler::wake_all();
     }
@@ -70,10 +71,9 @@ impl Kernel for Guest {
     }
 }
 
-x86_64_entry!(pub fn timer_entry => |frame| sample_timer::serve(|late_us| {
-    sample(frame, late_us);
-    PROF.next_interval_us()
-}));
+x86_64_entry!(pub fn timer_entry => |frame| {
+    sample_timer::serve(|late_us| sample(frame, late_us), || PROF.next_interval_us())
+});
 
 #[inline(always)]
 pub fn sample(frame: &InterruptFrame, late_us: u32) {
@@ -82,15 +82,13 @@ pub fn sample(frame: &InterruptFrame, late_us: u32) {
     }
     // On the way in or out, rsp and rbp may be the user's, and are no place to start a walk.
     let stub = registers(frame.rip, frame.cs, frame.rflags, 0, 0);
-    let [rip, rsp, rbp, rcx] = [frame.rip, frame.rsp, frame.rbp, frame.rcx].map(|r| r as usize);
-    trap::with_stub_settled(rip, rsp, rbp, rcx, || PROF.tick(&stub));
+    trap::with_stub_settled([frame.rip, frame.rsp, frame.rbp, frame.rcx], || PROF.tick(&stub));
 }
 
-pub fn start(period_us: u32) {
-    PROF.task_named(Task::new(0), b"kernel");
-    if let Err(error) = PROF.start_background(period_us) {
-        println!("kernel: not sampling from boot: {error}");
-    }
+pub fn start(period_us: u32) -> core::result::Result<(), Error> {
+    HISTOGRAM.call_once(|| [Histogram::new(boot::text().start, 2, &HITS)]);
+    task_renamed(0, "kernel");
+    if period_us == 0 { Ok(()) } else { PROF.start_background(period_us) }
 }
 
 pub fn task_created(id: u32, parent: Option<u32>) {
@@ -141,10 +139,6 @@ impl Object for Handle {
 
 /// This kernel is never preempted, so the call that ours contends with is running and will end.
 fn patiently<T>(mut call: impl FnMut() -> core::result::Result<T, Error>) -> Result<T> {
-    loop {
-        match call() {
-            Err(Error::Contended) => core::hint::spin_loop(),
-            result => return result.map_err(|error| Errno(error.errno() as u32)),
-        }
-    }
+    let outcome = || Some(call()).filter(|result| !matches!(result, Err(Error::Contended)));
+    task::scheduler::spin_until(outcome).map_err(|error| Errno(error.errno() as u32))
 }

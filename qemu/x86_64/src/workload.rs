@@ -5,7 +5,7 @@ use core::hint::black_box;
 
 use x86_64::instructions::interrupts;
 
-use crate::arch::clock;
+use crate::arch::{clock, sample_timer};
 use crate::errno::{EINVAL, Result};
 use crate::measure;
 use crate::task::mutex::Mutex;
@@ -26,6 +26,8 @@ pub fn run(operation: usize, amount: usize) -> Result<usize> {
         shared::TIME_STOPPED_HOOK => return Ok(measure::stopped_hook()),
         shared::TIME_STOPPED_TICK => return Ok(measure::stopped_tick()),
         shared::RUN_BARE_TIMER => measure::run_bare_timer(amount as u32),
+        shared::COUNT_TIMER_INTERRUPTS => return Ok(sample_timer::interrupts()),
+        shared::COUNT_TIMER_STOPS => return Ok(sample_timer::stops()),
         _ => return Err(EINVAL),
     }
     Ok(0)
@@ -56,8 +58,8 @@ macro_rules! share {
 
         #[inline(never)]
         fn $worker(tenth: usize) {
-            spin($tenths * tenth);
-            black_box($tenths);
+            // Needs the stack, so the frame is built before the loop.
+            spin(black_box($tenths * tenth));
         }
     };
 }

@@ -3,6 +3,7 @@
 mod analysis;
 mod baseline;
 mod stream;
+mod x86_64;
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,6 +13,8 @@ use baseline::Baseline;
 /// Every benchmark.
 #[rustfmt::skip]
 const ALL: &[&Benchmark] = &[
+    &x86_64::SAMPLING,
+    &x86_64::DEMO,
     &stream::BENCHMARK,
     &crate::guests::small::footprint::BENCHMARK,
     &analysis::BENCHMARK,

@@ -1,5 +1,6 @@
 //! The checks that need other people's programs or files.
 
+mod astral;
 mod perf;
 mod top;
 
@@ -10,6 +11,7 @@ use crate::testing::{self, Test};
 /// Every check, by the program that it needs.
 #[rustfmt::skip]
 const ALL: &[(&str, &[Test])] = &[
+    ("astral", astral::TESTS),
     ("perf", perf::TESTS),
     ("tmux", top::TESTS),
 ];

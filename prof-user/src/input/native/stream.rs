@@ -35,6 +35,7 @@ pub(super) struct Stream {
     /// The samples of this stream that have been read or reported missing, and those lost.
     delivered: u64,
     lost: u64,
+    task_bytes: u64,
 }
 
 impl Stream {
@@ -166,6 +167,9 @@ impl Stream {
         fields: &Fields<'_>,
         sink: &mut dyn Sink,
     ) -> Option<()> {
+        if matches!(record_kind, kind::TASK | kind::ARGUMENTS | kind::MAPPING) {
+            self.task_bytes += fields.bytes.len() as u64;
+        }
         match record_kind {
             kind::HEADER => {
                 self.key = Key::new(fields);
@@ -205,7 +209,9 @@ impl Stream {
             kind::END => {
                 let [taken, delivered, lost, filtered, ..] = fields.numbers;
                 self.catch_up(offset, delivered, lost, sink);
-                sink.record(Record::End(Totals { taken, delivered, lost, filtered, drained: 0 }));
+                let task_bytes = std::mem::take(&mut self.task_bytes);
+                let totals = Totals { taken, delivered, lost, filtered, drained: 0, task_bytes };
+                sink.record(Record::End(totals));
                 (self.epoch, self.delivered, self.lost) = (None, 0, 0);
             }
             _ => sink.record(Record::Unknown { kind: record_kind.into(), bytes: fields.bytes }),

@@ -7,6 +7,7 @@ use core::arch::asm;
 use core::cell::{Cell, UnsafeCell};
 use core::ops::Range;
 use core::ptr;
+use core::sync::atomic::AtomicUsize;
 
 use spin::once::Once;
 use x86_64::instructions::segmentation::{CS, SS, Segment};
@@ -49,6 +50,8 @@ pub struct Cpu {
     pub scheduler_sp: Cell<usize>,
     /// When the next sample is due, in clock ticks.
     pub sample_due: Cell<u64>,
+    /// The one field that other CPUs read.
+    pub timer_interrupts: AtomicUsize,
     tss: UnsafeCell<TaskStateSegment>,
 }
 
@@ -65,6 +68,7 @@ pub static CPUS: [Cpu; MAX_CPUS] = [const {
         has_ticked: Cell::new(false),
         scheduler_sp: Cell::new(0),
         sample_due: Cell::new(0),
+        timer_interrupts: AtomicUsize::new(0),
         tss: UnsafeCell::new(TaskStateSegment::new()),
     }
 }; MAX_CPUS];

@@ -14,8 +14,10 @@ pub const PERIODS_US: RangeInclusive<u32> = 20..=2_000_000;
 /// What a CPU always gets for itself between two samples, however long they take.
 const MIN_GAP_US: u64 = 5;
 
-// Relaxed throughout: the interrupt that `start` sends orders the first, and `init` runs alone.
+// Relaxed throughout: the interrupt that `start` sends orders the period, `init` runs alone,
+// and the counts publish nothing.
 static PERIOD_US: AtomicU32 = AtomicU32::new(0);
+static STOPS: AtomicU32 = AtomicU32::new(0);
 static DELIVERY: AtomicU32 = AtomicU32::new(0);
 /// In units of 2^-20.
 static NS_PER_CYCLE: AtomicU64 = AtomicU64::new(0);
@@ -38,6 +40,7 @@ pub fn is_maskable() -> bool {
 
 /// Makes every CPU take its next sample after this interval, or none.
 pub fn start(interval_us: Option<u32>) {
+    STOPS.fetch_add(interval_us.is_none().into(), Relaxed);
     PERIOD_US.store(interval_us.unwrap_or(0), Relaxed);
     restart();
     apic::interrupt_all(trap::RESTART_SAMPLE_TIMER);
@@ -53,14 +56,25 @@ pub fn restart() {
     }
 }
 
-/// Handles the interrupt. `sample` is told how many microseconds it is late, and gives the next
-/// interval.
+/// Handles the interrupt. `sample` is told how many microseconds it is late.
 #[inline(always)]
-pub fn serve(sample: impl FnOnce(u32) -> u32) {
-    let interval_us = sample(if is_maskable() { acknowledge() } else { 0 });
+pub fn serve(sample: impl FnOnce(u32), next_interval_us: impl FnOnce() -> u32) {
+    let count = &cpu::current().timer_interrupts;
+    count.store(count.load(Relaxed) + 1, Relaxed);
+    sample(if is_maskable() { acknowledge() } else { 0 });
     if PERIOD_US.load(Relaxed) != 0 {
-        arm(interval_us);
+        arm(next_interval_us());
     }
+}
+
+/// How often the timer has interrupted, over all CPUs.
+pub fn interrupts() -> usize {
+    cpu::CPUS.iter().map(|cpu| cpu.timer_interrupts.load(Relaxed)).sum()
+}
+
+/// How often it has been stopped.
+pub fn stops() -> usize {
+    STOPS.load(Relaxed) as usize
 }
 
 /// Ends a maskable interrupt, and says how late it was. The next interval starts that much later.

@@ -158,9 +158,10 @@ pub fn is_in_stub(rip: usize) -> bool {
     ((&raw const trap_code_start).addr()..(&raw const trap_code_end).addr()).contains(&rip)
 }
 
-/// Runs `action` with a whole chain, although a stub with these registers was interrupted.
+/// Runs `action` with a whole chain, although a stub was interrupted with this rip, rsp, rbp and rcx.
 #[cold]
-pub fn with_stub_settled(rip: usize, rsp: usize, rbp: usize, rcx: usize, action: impl FnOnce()) {
+pub fn with_stub_settled(registers: [u64; 4], action: impl FnOnce()) {
+    let [rip, rsp, rbp, rcx] = registers.map(|register| register as usize);
     match half_built_frame(rip, rsp, rcx) {
         Some(frame) => {
             let outer = cpu::current().trap.get().expose_provenance();

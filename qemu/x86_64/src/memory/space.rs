@@ -8,7 +8,7 @@ use x86_64::structures::paging::{PageTable, PageTableFlags as Flags, PhysFrame};
 use x86_64::{PhysAddr, VirtAddr, instructions::tlb};
 
 use super::{PAGE_SIZE, allocate_frame, direct_map, free_frame, page_of};
-use crate::arch::boot;
+use crate::arch::{boot, cpu};
 use crate::errno::{EFAULT, EINVAL, ENOMEM, Result};
 
 pub const USER_END: usize = 1 << 47;
@@ -69,11 +69,15 @@ fn find<'a>(root: usize, address: usize) -> Option<&'a mut PageTableEntry> {
     present(target(present(target(present(target(top), 30)?), 21)?), 12)
 }
 
-/// The running process's page that holds `address`, and where the kernel can read it.
+/// The running process's page or the kernel stack that holds `address`, and where to read it.
 ///
 /// It neither locks nor faults, so an NMI handler may ask.
-#[inline]
-pub fn resident(address: usize) -> Option<(Range<usize>, *const u8)> {
+#[inline(always)]
+pub fn resident(address: usize, is_user: bool) -> Option<(Range<usize>, *const u8)> {
+    if !is_user {
+        let stack = cpu::stack_around(address)?;
+        return Some((stack.clone(), core::ptr::with_exposed_provenance(stack.start)));
+    }
     let entry = find(Cr3::read_raw().0.start_address().as_u64() as usize, address)?;
     let page = page_of(address)..page_of(address) + PAGE_SIZE;
     entry

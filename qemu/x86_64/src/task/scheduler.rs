@@ -62,6 +62,16 @@ pub fn wait_uninterruptibly<T>(attempt: impl FnMut() -> Option<T>) -> T {
     wait(FOREVER, attempt)
 }
 
+/// Waits on this CPU, for something that another is about to finish.
+pub fn spin_until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    loop {
+        match attempt() {
+            Some(value) => return value,
+            None => core::hint::spin_loop(),
+        }
+    }
+}
+
 fn wait<T>(wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         // Acquire: pairs with `wake_all`. Read first, so that no later change is slept through.

@@ -34,9 +34,7 @@ pub fn wild_frames() {
     let code = with_frame as *const () as usize;
     let (looped, into_kernel) = (page, page + 16);
     // SAFETY: the page is ours.
-    unsafe {
-        (page as *mut [usize; 4]).write([looped, code, KERNEL_IMAGE, KERNEL_IMAGE + 0x10000])
-    };
+    unsafe { (page as *mut [usize; 4]).write([looped, code, KERNEL_IMAGE, 0x1234]) };
     let user = [0, 1, 0x1000, page - 8, page + PAGE - 8, page + PAGE, looped, into_kernel];
     let beyond = [(1 << 47) - 8, NOT_CANONICAL, DIRECT_MAP + (1 << 20), usize::MAX - 7];
     // Some of these are in kernel stacks, which are full of return addresses.

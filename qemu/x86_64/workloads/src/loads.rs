@@ -34,11 +34,20 @@ pub fn repeat(rounds: usize, load: Load) {
     (0..rounds).for_each(|_| load());
 }
 
-/// Keeps every CPU on one load until enough samples have been taken, and then closes stdout.
+/// Keeps every CPU on one load, and prints a line. Closes stdout once the device has been drained
+/// and enough samples have followed.
 pub fn everywhere(samples: usize, load: Load) -> io::Result<()> {
+    const WARM_UP_SAMPLES: usize = 100;
     let start = |cpu| Child::looping(|| system::pin_to(cpu).map(|()| repeat(usize::MAX, load)));
     let workers = (0..system::cpu_count()?).map(start).collect::<io::Result<Vec<_>>>()?;
-    Device::open(Format::Astral)?.await_samples(samples)?;
+    let device = Device::open(Format::Astral)?;
+    device.await_samples(WARM_UP_SAMPLES)?;
+    let drained = device.status()?.drained;
+    println!("ready");
+    while device.status()?.drained == drained {
+        system::sleep_us(1000);
+    }
+    device.await_samples(samples)?;
     system::close_stdout();
     system::sleep_us(50_000);
     workers.into_iter().try_for_each(Child::kill)

@@ -11,6 +11,8 @@ pub const HOLD_MUTEX: usize = 4;
 pub const TIME_STOPPED_HOOK: usize = 5;
 pub const TIME_STOPPED_TICK: usize = 6;
 pub const RUN_BARE_TIMER: usize = 7;
+pub const COUNT_TIMER_INTERRUPTS: usize = 10;
+pub const COUNT_TIMER_STOPS: usize = 11;
 
 /// Executes 1,000 instructions for each microsecond, which is what they take under icount.
 ///

@@ -7,7 +7,7 @@ use kernel_prof::abi::{self, Format, Status};
 
 use crate::device::Device;
 use crate::system::{self, Child};
-use crate::{abuse, loads};
+use crate::{abuse, loads, shared};
 
 /// Runs until `samples` have been taken. Prints where they went.
 pub fn run(samples: usize, period_us: u32) -> io::Result<()> {
@@ -34,6 +34,9 @@ pub fn run(samples: usize, period_us: u32) -> io::Result<()> {
         balanced(device.status()?);
     println!("taken {taken}\ndelivered {delivered}\nbuffered {buffered}");
     println!("lost {lost}\nfiltered {filtered}\ndrained {drained}");
+    println!("interrupts {}", system::in_kernel(shared::COUNT_TIMER_INTERRUPTS, 0));
+    let stops = system::in_kernel(shared::COUNT_TIMER_STOPS, 0) * system::cpu_count()?;
+    println!("timer-stops {stops}");
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use flate2::read::GzDecoder;
 use tar::{EntryType, Header};
 use tempfile::TempDir;
 
@@ -49,13 +50,13 @@ impl Machine {
             fs::remove_dir_all(&directory)?;
         }
         fs::create_dir(&directory)?;
-        let script = format!("mkdir /out; cd /out\n{script}\ntar -cf /dev/host .");
+        let script = format!("mkdir /out; cd /out\n{script}\ntar -cf - . | gzip -1 >/dev/host");
         let (qemu, boot) =
             self.prepare(Some(&script), &line_to_file(Some(&directory.join("line"))))?;
         let finished = qemu.run()?;
         let (status, archive) = boot.finish(finished.status)?;
         ensure!(status == 0, "the guest's script ended with status {status}");
-        tar::Archive::new(&archive[..])
+        tar::Archive::new(GzDecoder::new(&archive[..]))
             .unpack(&directory)
             .context("cannot unpack the guest's files")?;
         Ok(Outcome { directory, console: finished.text(), kernel: self.kernel()? })

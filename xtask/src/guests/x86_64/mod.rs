@@ -2,6 +2,8 @@
 
 pub mod image;
 pub mod machine;
+pub mod soak;
+mod tests;
 
 use std::path::Path;
 
@@ -14,7 +16,13 @@ use machine::Machine;
 const NAME: &str = "x86_64";
 
 /// Its entry in the list of guests.
-pub const GUEST: Guest = Guest { name: NAME, boot, demo, tests: &[], lint: image::lint };
+pub const GUEST: Guest = Guest {
+    name: NAME,
+    boot,
+    demo: |path| record_demo(path, true),
+    tests: tests::ALL,
+    lint: image::lint,
+};
 
 fn boot(options: &BootOptions) -> Result<u8> {
     let machine = Machine {
@@ -28,13 +36,18 @@ fn boot(options: &BootOptions) -> Result<u8> {
     Ok(boot.finish(qemu.interactive().run()?.status)?.0)
 }
 
-/// Two CPUs, since they run in real time: under icount a second of samples takes ten.
-fn demo(path: &Path) -> Result<Capture> {
-    const SCRIPT: &str = "work demo 8000 | prof /dev/ttyS1 -n --format native";
-    let machine = Machine::new(2, &[]);
+/// Streams a mixed load out of the guest, at the 1 kHz that it has sampled at since boot.
+pub fn record_demo(path: &Path, echo: bool) -> Result<Capture> {
+    const SCRIPT: &str = "work demo 5000 | prof /dev/ttyS1 -n --format native";
+    let machine = Machine::new(1, &[]);
     let (qemu, boot) = machine.prepare(Some(SCRIPT), &machine::line_to_file(Some(path)))?;
-    eprintln!("xtask: booting the x86_64 guest to run `{SCRIPT}`");
-    let (status, _) = boot.finish(qemu.echo().run()?.status)?;
+    // An instruction takes 8 ns, so that five seconds of the guest's take the host about as many.
+    let mut qemu = qemu.args(["-icount", "shift=3"]);
+    if echo {
+        eprintln!("xtask: booting the x86_64 guest to run `{SCRIPT}`");
+        qemu = qemu.echo();
+    }
+    let (status, _) = boot.finish(qemu.run()?.status)?;
     ensure!(status == 0, "the guest's shell ended with status {status}");
     Ok(Capture { path: path.into(), elf: machine.kernel()?, root: Some(machine::root()?) })
 }
