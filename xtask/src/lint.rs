@@ -1,10 +1,12 @@
-//! Formatting and warnings, for the workspace, every guest and every supported target.
+//! Formatting, warnings and licences, for the workspace, every guest and every supported target.
+
+use std::process::Command;
 
 use anyhow::Result;
 
 use crate::cargo::{self, Cross};
-use crate::guests;
 use crate::process::Run;
+use crate::{guests, paths, provision};
 
 /// The targets for which kernel-prof promises to compile.
 const TARGETS: &[&str] = &[
@@ -29,6 +31,8 @@ pub fn run() -> Result<()> {
             .args(["--quiet", "--", "-Dwarnings"])
             .run()?;
     }
+    fuzz_targets()?;
+    licences()?;
     for guest in guests::ALL {
         eprintln!("xtask: checking the {} guest", guest.name);
         (guest.lint)()?;
@@ -45,4 +49,29 @@ pub fn run() -> Result<()> {
         library.rustflags(flags).clippy()?;
     }
     Ok(())
+}
+
+fn fuzz_targets() -> Result<()> {
+    eprintln!("xtask: checking the fuzz targets");
+    let directory = paths::root().join("fuzz");
+    cargo::command().current_dir(&directory).args(["fmt", "--check"]).run()?;
+    cargo::command()
+        .current_dir(&directory)
+        .args(["clippy", "--no-default-features", "--quiet", "--", "-Dwarnings"])
+        .env("CARGO_TARGET_DIR", paths::output("")?)
+        .run()
+}
+
+/// Checks every dependency against `deny.toml`.
+fn licences() -> Result<()> {
+    eprintln!("xtask: checking licences");
+    let deny = match crate::process::find("cargo-deny") {
+        Some(installed) => installed,
+        None => provision::conda("cargo-deny=0.19")?.join("bin/cargo-deny"),
+    };
+    cargo::command().args(["fetch", "--quiet"]).run()?;
+    Command::new(deny)
+        .args(["--offline", "check", "licenses", "bans", "sources"])
+        .current_dir(paths::root())
+        .run()
 }

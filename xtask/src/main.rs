@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use xtask::{bench, capi, demo, guests, interop, lint, testing};
+use xtask::{bench, capi, demo, fuzz, guests, interop, lint, testing};
 
 /// Set-up, builds, guest tests and benchmarks. Missing tools are installed on the way.
 #[derive(Parser)]
@@ -37,7 +37,7 @@ enum Task {
         #[arg(value_parser = PossibleValuesParser::new(capi::triples()))]
         target: String,
     },
-    /// Check formatting, clippy, and that kernel-prof compiles for every supported target
+    /// Check formatting, clippy, licences, and that kernel-prof compiles for every supported target
     Lint,
     /// Run the checks that need other people's programs
     Interop {
@@ -52,6 +52,8 @@ enum Task {
     },
     /// Measure every figure, beside its peer's and its target
     Bench(bench::Options),
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
 }
 
 fn run(task: Task) -> Result<ExitCode> {
@@ -69,6 +71,7 @@ fn run(task: Task) -> Result<ExitCode> {
         Task::Soak { samples } => print!("{}", guests::x86_64::soak::run(samples)?),
         Task::Lint => lint::run()?,
         Task::Interop { filter } => interop::run(filter.as_deref())?,
+        Task::Fuzz(options) => fuzz::run(&options)?,
         Task::Bench(options) => bench::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -23,9 +23,16 @@ Examples:
 A FILE that is named like a command is written ./report.
 Exit status: 0 for success, also with a damaged capture; 1 for a failure; 2 for bad usage.";
 
+/// A binary that contains other people's code carries their notices.
+const LONG_VERSION: &str = if cfg!(any(feature = "flamegraph", feature = "disassembly")) {
+    concat!(env!("CARGO_PKG_VERSION"), "\n\n", include_str!("../../NOTICE")).trim_ascii_end()
+} else {
+    env!("CARGO_PKG_VERSION")
+};
+
 /// Records kernel-prof captures in the guest, and turns them into answers on the host
 #[derive(Debug, Parser)]
-#[command(name = "prof", version, after_help = EXAMPLES)]
+#[command(name = "prof", version, long_version = LONG_VERSION, after_help = EXAMPLES)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Cli {
     #[command(subcommand)]

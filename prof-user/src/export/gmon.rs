@@ -23,7 +23,7 @@ pub fn write(flat: &Flat, period: Period, output: &mut dyn Write) -> io::Result<
 
     let mut bins: BTreeMap<u64, u64> = BTreeMap::new();
     for (&address, &ticks) in &flat.ticks {
-        *bins.entry(address & !(BIN_SIZE - 1)).or_default() += ticks;
+        *bins.entry(bin_of(flat, address)).or_default() += ticks;
     }
     let bins: Vec<(u64, u64)> = bins.into_iter().collect();
     // gprof sums histograms of the same range, so a bin that overflows gets one to itself, repeated.
@@ -36,6 +36,16 @@ pub fn write(flat: &Flat, period: Period, output: &mut dyn Write) -> io::Result<
         }
     }
     Ok(())
+}
+
+/// gprof gives a bin to the function that holds its second byte. So where the next function starts
+/// at an odd address, the ticks of this one's last byte go into the bin before.
+fn bin_of(flat: &Flat, address: u64) -> u64 {
+    let bin = address & !(BIN_SIZE - 1);
+    let function = flat.module.image.as_ref().and_then(|image| image.symbols().find(address));
+    let is_shared = function
+        .is_some_and(|function| function.range.end == bin + 1 && function.range.start < bin);
+    if is_shared { bin - BIN_SIZE } else { bin }
 }
 
 /// The part of each bin's ticks that follows those `written` already.

@@ -103,6 +103,14 @@ fn gmon_repeats_a_bin_that_overflows() {
 }
 
 #[test]
+fn gmon_keeps_a_functions_last_byte_out_of_its_neighbours_bin() {
+    let (folder, elf) = (Folder::new(), TinyElf { symbols: &[("f", 0, 3), ("g", 3, 5)], ..ELF });
+    folder.write("image", elf.bytes()).write("in", elf.bmon(&[(2, 7), (3, 9)]));
+    folder.prof("export -f gmon in --elf image -o gmon.out").ok();
+    assert!(folder.read("gmon.out").ends_with(&[b's', 7, 0, 9, 0]));
+}
+
+#[test]
 fn an_export_says_what_its_input_lacks() {
     let folder = Folder::new();
     folder.write("image", ELF.bytes()).write("in", ELF.bmon(&[(0, 1)]));

@@ -1,8 +1,12 @@
 //! The checks that need other people's programs or files.
 
 mod astral;
+mod browser;
+mod install;
 mod perf;
+mod perfdump;
 mod top;
+mod viewers;
 
 use anyhow::Result;
 
@@ -14,6 +18,9 @@ const ALL: &[(&str, &[Test])] = &[
     ("astral", astral::TESTS),
     ("perf", perf::TESTS),
     ("tmux", top::TESTS),
+    ("perfdump", perfdump::TESTS),
+    ("viewers", viewers::TESTS),
+    ("install", install::TESTS),
 ];
 
 /// Runs the checks whose name contains `filter`.

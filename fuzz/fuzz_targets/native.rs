@@ -1,0 +1,4 @@
+//! The native stream's records, behind checksums that hold.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| prof_fuzz::capture::read_frames(bytes));
