@@ -100,23 +100,33 @@ impl<'a, C: Cell> Ring<'a, C> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
     use std::vec::Vec;
 
-    use loom::sync::Arc;
     use loom::sync::atomic::AtomicUsize;
 
     use super::*;
 
     /// A modelled word. If `WEAK`, it ignores the ordering that it is asked for.
-    struct Modelled<const WEAK: bool>(AtomicUsize);
+    struct Modelled<const WEAK: bool> {
+        atomic: AtomicUsize,
+        /// For the head and the tail: what the owner reads back. loom looks for a race only at a
+        /// word's last access, so the owner's own load would hide every race from it.
+        own_copy: Option<Word>,
+    }
 
     impl<const WEAK: bool> Cell for Modelled<WEAK> {
         fn load(&self, ordering: Ordering) -> usize {
-            self.0.load(if WEAK { Relaxed } else { ordering })
+            match &self.own_copy {
+                Some(copy) if ordering == Relaxed => copy.get(),
+                _ => self.atomic.load(if WEAK { Relaxed } else { ordering }),
+            }
         }
 
         fn store(&self, value: usize, ordering: Ordering) {
-            self.0.store(value, if WEAK { Relaxed } else { ordering });
+            self.own_copy.as_ref().inspect(|copy| copy.set(value));
+            self.atomic.store(value, if WEAK { Relaxed } else { ordering });
         }
     }
 
@@ -134,9 +144,10 @@ mod tests {
 
     /// Four records of two words through five words: the ring fills, wraps and is reused.
     fn model<const WEAK: bool>() {
+        static HAS_WRAPPED: AtomicBool = AtomicBool::new(false);
         loom::model(|| {
-            let cells: Vec<Modelled<WEAK>> = (0..7).map(|_| Modelled(0.into())).collect();
-            let cells = Arc::new(cells);
+            let cell = |index| Modelled { atomic: 0.into(), own_copy: (index < 2).then(Word::new) };
+            let cells: Arc<Vec<Modelled<WEAK>>> = Arc::new((0..7).map(cell).collect());
             let shared = cells.clone();
             let producer = loom::thread::spawn(move || {
                 let push = |&value: &usize| {
@@ -156,7 +167,9 @@ mod tests {
             let accepted = producer.join().unwrap();
             received.extend(core::iter::from_fn(|| take(&ring)));
             assert_eq!(received, accepted);
+            HAS_WRAPPED.fetch_or(accepted.len() > 2, Relaxed);
         });
+        assert!(HAS_WRAPPED.load(Relaxed), "no interleaving reused a word");
     }
 
     #[test]

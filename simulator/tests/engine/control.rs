@@ -18,7 +18,7 @@ const ALLOCATION: Event = Event::Software(Software::Allocation);
 const CYCLES: Event = Event::Hardware(Hardware::Cycles);
 
 /// Room for a section's start and eight samples of five frames.
-type Tiny = Profiler<Sim, Memory<1, 76>>;
+type Tiny = Profiler<Sim, Memory<1, 102>>;
 
 fn tick(profiler: &Tiny, pc: usize) {
     Scene::kernel(&[pc, 2, 3, 4, 5]).tick(profiler);
@@ -56,7 +56,7 @@ fn a_loss_is_reported_where_it_happened() {
 fn shallow_stacks_do_not_slip_into_a_ring_that_refused_a_deep_one() {
     let profiler = Tiny::new(Sim::default());
     profiler.start(&Config::timed(1000)).unwrap();
-    for frames in [[1; 40].as_slice(), &[2; 40], &[3]] {
+    for frames in [[1; 50].as_slice(), &[2; 50], &[3]] {
         Scene::kernel(frames).tick(&profiler);
     }
     assert_eq!(finish(&profiler).pcs(), [1]);
@@ -78,7 +78,7 @@ fn the_kernel_hears_of_each_sample_that_leaves_the_ring_half_full() {
     let profiler = Tiny::new(Sim::default());
     profiler.start(&Config::timed(1000)).unwrap();
     (0..20).for_each(|pc| tick(&profiler, pc));
-    // 9 words for the section and 8 for each sample: the 4th to the 8th reach 38.
+    // About 10 words for the section and 11 for each sample: the 4th to the 8th reach 51.
     assert_eq!(profiler.kernel().half_full_calls.load(Relaxed), 5);
 }
 
