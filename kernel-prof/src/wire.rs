@@ -145,7 +145,7 @@ impl Marker {
     pub const USER: u8 = 0x08;
     /// The link register, or on x86 the word at the stack pointer, follows the pc.
     pub const FIRST_HINT: u8 = 0x10;
-    /// On x86, the word above that one follows.
+    /// On x86, the word above that one follows; on RISC-V, the return address of a half-made record.
     pub const SECOND_HINT: u8 = 0x20;
     /// The innermost address is a return address, not a pc. Such a segment has no hints.
     pub const STARTS_AT_RETURN: u8 = 0x40;

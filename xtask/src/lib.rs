@@ -10,6 +10,7 @@ pub mod guests;
 pub mod interop;
 pub mod lint;
 pub mod linux_perf;
+pub mod oracle;
 pub mod paths;
 pub mod process;
 pub mod prof;

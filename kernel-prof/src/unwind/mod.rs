@@ -14,6 +14,7 @@
 
 mod exception;
 mod frame_pointer;
+mod riscv;
 pub(crate) mod table;
 mod window;
 
@@ -114,8 +115,13 @@ fn by_frame_pointer<K: Kernel>(
     let [pc, first_hint, second_hint] = out.first_chunk()?;
     pc.set(registers.pc);
     let (mut length, mut max_callers) = (0, max_frames);
+    let mut fp = registers.fp;
     if !registers.from_caller {
-        let hints = if K::ARCH.has_link_register() {
+        let hints = if matches!(K::ARCH, Arch::Riscv32 | Arch::Riscv64) {
+            let unrecorded;
+            (fp, unrecorded) = riscv::first_record(&mut stack, registers, outer_fp);
+            [Some(registers.link), unrecorded]
+        } else if K::ARCH.has_link_register() {
             [Some(registers.link), None]
         } else {
             stack.top_words(registers.sp)
@@ -136,7 +142,7 @@ fn by_frame_pointer<K: Kernel>(
         }
     }
     let callers = room_for_callers(out, length, max_callers)?;
-    let walked = frame_pointer::walk(&mut stack, registers.sp, registers.fp, outer_fp, callers);
+    let walked = frame_pointer::walk(&mut stack, registers.sp, fp, outer_fp, callers);
     add_callers(registers, marker, length, max_callers, walked)
 }
 

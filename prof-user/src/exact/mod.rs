@@ -104,7 +104,8 @@ impl Settler {
                     if hint.is_some_and(|hint| is_exception_return(hint as usize)) {
                         return false;
                     }
-                    if chain == Chain::Broken {
+                    let is_hinted = hint.is_some() && segment.hints[1].is_some();
+                    if chain == Chain::Broken || chain == Chain::IntactIfHinted && !is_hinted {
                         frames.extend(hint.map(Frame::Return));
                         return true;
                     }

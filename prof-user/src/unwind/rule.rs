@@ -63,12 +63,16 @@ impl Layout {
 
     /// Whether the frame pointer leads to this function's own frame record.
     pub(super) fn has_record(&self, machine: Machine) -> bool {
-        let Some(record) = self.fp.map(|fp| fp - machine.record_bias()) else { return false };
-        self.callers_fp.slot == Some(record)
-            && self.return_address.slot == Some(record + machine.word())
+        let above_fp = self.callers_fp.slot.map(|slot| slot + machine.word());
+        self.has_half_record(machine) && self.return_address.slot == above_fp
     }
 
-    /// Whether it leads to the half record of GCC's RISC-V leaves, which has no return address.
+    /// The same, but that the return address may not be in it yet.
+    pub(super) fn has_half_record(&self, machine: Machine) -> bool {
+        self.fp.is_some_and(|fp| self.callers_fp.slot == Some(fp - machine.record_bias()))
+    }
+
+    /// Whether it leads to the short record of GCC's RISC-V leaves, which has no return address.
     pub(super) fn has_leaf_record(&self, machine: Machine) -> bool {
         machine.record_bias() != 0
             && self.fp.is_some_and(|fp| self.callers_fp.slot == Some(fp - machine.word()))

@@ -33,6 +33,8 @@ pub enum Caller {
 pub enum Chain {
     /// The walk went on from the caller's frame pointer.
     Intact,
+    /// It did so if the sample has a second hint, by which it says that it saw a half-made record.
+    IntactIfHinted,
     /// The register holds something else, so whatever the walk found is chance.
     Broken,
 }
@@ -66,11 +68,16 @@ impl Analysis {
         let above_sp = layout.return_address.slot.zip(layout.sp).map(|(slot, sp)| slot - sp);
         let caller = match (self.machine.link(), above_sp) {
             (Some(_), _) if layout.return_address.in_register => Caller::Hint(0),
+            _ if self.machine.record_bias() != 0 && layout.callers_fp.in_register => Caller::Hint(1),
             (None, Some(0)) => Caller::Hint(0),
             (None, Some(distance)) if distance == self.machine.word() => Caller::Hint(1),
             _ => Caller::Missing,
         };
-        let is_intact = layout.callers_fp.in_register || layout.has_leaf_record(self.machine);
-        Site::Unrecorded { caller, chain: if is_intact { Chain::Intact } else { Chain::Broken } }
+        let chain = match layout.callers_fp.in_register || layout.has_leaf_record(self.machine) {
+            true => Chain::Intact,
+            false if layout.has_half_record(self.machine) => Chain::IntactIfHinted,
+            false => Chain::Broken,
+        };
+        Site::Unrecorded { caller, chain }
     }
 }

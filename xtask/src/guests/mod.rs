@@ -74,7 +74,7 @@ pub fn find(name: &str) -> Result<&'static Guest> {
 pub fn test(filter: Option<&str>) -> Result<()> {
     let filter = filter.map(|f| find(f).map_or(f.to_owned(), |guest| format!("{}::", guest.name)));
     let groups = ALL.iter().flat_map(|guest| guest.tests.iter().map(|&tests| (guest.name, tests)));
-    testing::run(groups, filter.as_deref())
+    testing::run(groups.chain([("oracle", crate::oracle::TESTS)]), filter.as_deref())
 }
 
 /// `target/guests/GUEST`, which holds a guest's image and its tests' captures.

@@ -1,0 +1,83 @@
+//! The true call stack of a stepped guest, kept from its registers alone.
+
+use anyhow::{Context, Result};
+use kernel_prof::{Arch, Registers};
+use prof_user::exact::Frame;
+use prof_user::symbols::Image;
+
+/// Reads the registers from GDB's list of them.
+pub fn registers(arch: Arch, bytes: &[u8]) -> Result<Registers> {
+    let numbers = match arch {
+        Arch::Arm => [15, 13, 7, 14],
+        Arch::Aarch64 => [32, 31, 29, 30],
+        _ => [32, 2, 8, 1],
+    };
+    let size = arch.word_size();
+    let read = |number: usize| {
+        let value = bytes.get(number * size..(number + 1) * size).context("a register is missing")?;
+        anyhow::Ok(value.iter().rfold(0, |all, &byte| all << 8 | usize::from(byte)))
+    };
+    let [pc, sp, fp, link] = numbers.map(read);
+    Ok(Registers::new(pc?, sp?, fp?).with_link(link?))
+}
+
+/// A call or a trap that has not returned yet.
+struct Pending {
+    frame: Frame,
+    /// The registers before it. It is over when `resume` is reached with the same stack pointer.
+    registers: Registers,
+    resume: usize,
+}
+
+pub struct Shadow {
+    arch: Arch,
+    pending: Vec<Pending>,
+    pub now: Registers,
+}
+
+impl Shadow {
+    pub fn new(arch: Arch, now: Registers) -> Self {
+        Self { arch, pending: Vec::new(), now }
+    }
+
+    /// Takes in the registers after one more instruction.
+    pub fn advance(&mut self, image: &Image, after: Registers) -> Result<()> {
+        let mut before = self.now;
+        let code = image.bytes_from(before.pc as u64).context("the guest has left its code")?;
+        let (length, is_trap) = match self.arch {
+            Arch::Arm => (if code[1] >= 0xE8 { 4 } else { 2 }, code[1] == 0xDF),
+            Arch::Aarch64 => (4, code.starts_with(&[0x01, 0, 0, 0xD4])),
+            _ => (if code[0] & 3 == 3 { 4 } else { 2 }, code.starts_with(&[0x73, 0, 0, 0])),
+        };
+        let resume = before.pc + length;
+        let mut process_sp = before.process_sp;
+        if is_trap {
+            // An `ecall` reports its own address, an `svc` the next one.
+            before.pc = if self.arch == Arch::Riscv64 { before.pc } else { resume };
+            let frame = Frame::Interrupted(before.pc as u64);
+            self.pending.push(Pending { frame, registers: before, resume });
+            // GDB is not shown PSP. The processor has just pushed an aligned frame on it.
+            if self.arch == Arch::Arm && after.link & 4 != 0 {
+                process_sp = (before.sp - if after.link & 16 == 0 { 104 } else { 32 }) & !7;
+            }
+        } else if self.pending.last().is_some_and(|last| (last.resume, last.registers.sp) == (after.pc, after.sp)) {
+            self.pending.pop();
+        } else if after.link & !1 == resume && after.pc != resume {
+            self.pending.push(Pending { frame: Frame::Return(after.link as u64), registers: before, resume });
+        }
+        self.now = after.with_process_sp(process_sp);
+        Ok(())
+    }
+
+    /// Innermost first.
+    pub fn frames(&self) -> Vec<Frame> {
+        let callers = self.pending.iter().rev().map(|pending| pending.frame);
+        [Frame::Interrupted(self.now.pc as u64)].into_iter().chain(callers).collect()
+    }
+
+    /// What a kernel would have in its trap frames, innermost first.
+    pub fn traps(&self) -> Vec<Registers> {
+        let traps = self.pending.iter().filter(|pending| matches!(pending.frame, Frame::Interrupted(_)));
+        traps.rev().map(|pending| pending.registers).collect()
+    }
+}

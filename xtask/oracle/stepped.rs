@@ -1,0 +1,130 @@
+//! The oracle for the guests that are stepped through QEMU's GDB stub.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use kernel_prof::Arch;
+use prof_user::exact::{Frame, Settler};
+use prof_user::symbols::Image;
+use xtask::qemu::Qemu;
+
+use crate::gdb::Debugger;
+use crate::sampler::{Halted, Sampler, Walk, sampler};
+use crate::score::{self, Images, Score};
+use crate::shadow::{self, Shadow};
+
+const INSTRUCTIONS: usize = 10_000;
+
+/// What to step.
+#[derive(clap::Args)]
+pub struct Options {
+    /// A name for the results
+    title: String,
+    /// The image
+    elf: PathBuf,
+    /// Also walk by frame pointers
+    #[arg(long)]
+    frame_pointers: bool,
+    /// Step calls of these functions in turn, instead of everything from reset
+    #[arg(long)]
+    function: Vec<String>,
+    /// QEMU's architecture, and then its arguments
+    #[arg(last = true, required = true)]
+    qemu: Vec<String>,
+}
+
+/// One mode's samples.
+struct Run {
+    walk: Walk,
+    sampler: Box<dyn Sampler>,
+}
+
+pub fn judge(options: &Options) -> Result<()> {
+    let image = Rc::new(Image::open(&options.elf)?);
+    let arch = match options.qemu[0].as_str() {
+        "arm" => Arch::Arm,
+        "aarch64" => Arch::Aarch64,
+        _ => Arch::Riscv64,
+    };
+    let guest = Rc::new(RefCell::new(halt(&options.qemu, &options.elf)?));
+    let walks = [Some(Walk::Table), options.frame_pointers.then_some(Walk::FramePointers)];
+    let runs = walks.into_iter().flatten().map(|walk| Ok(Run { walk, sampler: sampler(arch, walk, &image, &guest)? }));
+    let mut stepper = Stepper { arch, image: &image, runs: runs.collect::<Result<_>>()?, guest: &guest };
+
+    let address = |name: &str| {
+        let address = image.address_of(name).with_context(|| format!("there is no {name}"))?;
+        anyhow::Ok(address & !1)
+    };
+    let mut calls = Vec::new();
+    if options.function.is_empty() {
+        calls.push(stepper.follow(address("rounds")?, INSTRUCTIONS)?);
+    }
+    for function in options.function.iter().cycle() {
+        if calls.iter().map(Vec::len).sum::<usize>() >= INSTRUCTIONS {
+            break;
+        }
+        calls.push(stepper.follow(address(function)?, INSTRUCTIONS / 4)?);
+    }
+
+    let images = Images { kernel: image.clone(), user: None };
+    for Run { walk, mut sampler } in stepper.runs {
+        let stacks = score::stacks(&sampler.finish()?)?;
+        anyhow::ensure!(stacks.len() == calls.iter().map(Vec::len).sum::<usize>(), "samples are missing");
+        let mut stacks = stacks.iter();
+        let (mut ours, mut plain) = (Score::default(), Score::default());
+        let (mut settler, mut plain_settler) = (Settler::new(false), Settler::new(true));
+        for call in &calls {
+            let mut callers = None;
+            for (inner, stack) in call.iter().zip(&mut stacks) {
+                let shown = images.show(&mut settler, stack);
+                // Who called a function that we stopped in is not known, but cannot change in it.
+                let first_seen = || if options.function.is_empty() { Vec::new() } else { shown[1..].to_vec() };
+                let truth = [&inner[..], callers.get_or_insert_with(first_seen)].concat();
+                ours.add(&images, &shown, &truth);
+                plain.add(&images, &images.show(&mut plain_settler, stack), &truth);
+            }
+        }
+        match walk {
+            Walk::Table => ours.conclude(&format!("{}, table", options.title), INSTRUCTIONS, None)?,
+            Walk::FramePointers => {
+                ours.conclude(&format!("{}, frame pointers", options.title), INSTRUCTIONS, Some(&plain))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn halt(qemu: &[String], elf: &Path) -> Result<Halted> {
+    let qemu = Qemu::new(&qemu[0], 1)?.args(&qemu[1..]).arg("-kernel").arg(elf);
+    Ok(Halted { debugger: Debugger::start(qemu)?, pages: Default::default(), traps: Vec::new() })
+}
+
+struct Stepper<'a> {
+    arch: Arch,
+    image: &'a Image,
+    guest: &'a RefCell<Halted>,
+    runs: Vec<Run>,
+}
+
+impl Stepper<'_> {
+    /// Runs to `start`, and samples each instruction until that function returns or `most` have
+    /// run. Gives the true frames from `start`'s inwards.
+    fn follow(&mut self, start: u64, most: usize) -> Result<Vec<Vec<Frame>>> {
+        let thread = self.guest.borrow_mut().debugger.run_to(start)?;
+        let read = || shadow::registers(self.arch, &self.guest.borrow_mut().debugger.registers()?);
+        let entry = read()?;
+        let mut shadow = Shadow::new(self.arch, entry);
+        let mut truths = Vec::new();
+        while truths.len() < most && (shadow.now.pc, shadow.now.sp) != (entry.link & !1, entry.sp) {
+            self.guest.borrow_mut().pages.clear();
+            self.guest.borrow_mut().traps = shadow.traps();
+            self.runs.iter_mut().for_each(|run| run.sampler.sample(&shadow.now));
+            truths.push(shadow.frames());
+            self.guest.borrow_mut().debugger.step(&thread)?;
+            shadow.advance(self.image, read()?)?;
+        }
+        Ok(truths)
+    }
+}
