@@ -6,14 +6,28 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use prof_user::exact::{Frame, Settler};
 use prof_user::input::{AutoDecoder, Decoder, Hints};
-use prof_user::record::{Record, Space, Stack};
+use prof_user::record::{ANCHOR_SYMBOL, Record, Segment, Space, Stack};
 use prof_user::symbols::Image;
 
-/// The stacks of a capture's samples, in order.
-pub fn stacks(capture: &[u8]) -> Result<Vec<Stack>> {
-    let (mut stacks, mut is_whole) = (Vec::new(), true);
+/// The stacks of a capture's samples, in order. If the kernel's image is given, its addresses are
+/// moved back to where they were linked.
+pub fn stacks(capture: &[u8], kernel: Option<&Image>) -> Result<Vec<Stack>> {
+    let (mut stacks, mut is_whole, mut slide) = (Vec::new(), true, 0);
+    let linked = kernel.and_then(|image| image.address_of(ANCHOR_SYMBOL));
     let mut sink = |record: Record<'_>| match record {
-        Record::Sample(sample) => stacks.push(sample.stack.clone()),
+        Record::Header(header) => {
+            slide = header.anchor.as_ref().zip(linked).map_or(0, |(ran, linked)| ran.address - linked);
+        }
+        Record::Sample(sample) => {
+            let mut stack = Stack::default();
+            for segment in sample.stack.segments() {
+                let slide = if segment.space == Space::Kernel { slide } else { 0 };
+                let addresses: Vec<u64> = segment.addresses.iter().map(|at| at - slide).collect();
+                let hints = segment.hints.map(|hint| Some(hint? - slide));
+                stack.push(Segment { addresses: &addresses, hints, ..segment });
+            }
+            stacks.push(stack);
+        }
         Record::Loss(_) | Record::Damage(_) => is_whole = false,
         _ => {}
     };

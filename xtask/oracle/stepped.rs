@@ -70,7 +70,7 @@ pub fn judge(options: &Options) -> Result<()> {
 
     let images = Images { kernel: image.clone(), user: None };
     for Run { walk, mut sampler } in stepper.runs {
-        let stacks = score::stacks(&sampler.finish()?)?;
+        let stacks = score::stacks(&sampler.finish()?, None)?;
         anyhow::ensure!(stacks.len() == calls.iter().map(Vec::len).sum::<usize>(), "samples are missing");
         let mut stacks = stacks.iter();
         let (mut ours, mut plain) = (Score::default(), Score::default());

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 use prof_user::exact::{Frame, Settler};
 use prof_user::record::Space;
 use prof_user::symbols::Image;
@@ -29,23 +29,29 @@ pub struct Options {
 pub fn judge(options: &Options) -> Result<()> {
     let open = |path| Image::open(path).map(Rc::new);
     let images = Images { kernel: open(&options.kernel)?, user: Some(open(&options.program)?) };
-    let stacks = score::stacks(&std::fs::read(&options.capture)?)?;
+    let stacks = score::stacks(&std::fs::read(&options.capture)?, Some(&images.kernel))?;
     let (mut settler, mut plain_settler) = (Settler::new(false), Settler::new(true));
     let (mut ours, mut plain) = (Score::default(), Score::default());
     let (mut in_kernel, mut by_table) = (0, 0);
     // Outermost first.
     let mut callers: Vec<Frame> = Vec::new();
-    let mut expected = Vec::new();
+    let (mut expected, mut follows_sti) = (Vec::new(), false);
     for stack in &stacks {
         let segment = stack.segments().next().context("a sample has no stack")?;
         let pc = segment.addresses[0];
+        // The processor holds back its trap for one instruction after `sti`.
+        if follows_sti && !expected.contains(&pc) {
+            expected = execute(&decode(&images, expected[0])?, &mut callers)?;
+        }
         ensure!(expected.is_empty() || expected.contains(&pc), "{pc:x} is none of {expected:x?}");
         let truth: Vec<Frame> = [Frame::Interrupted(pc)].into_iter().chain(callers.iter().rev().copied()).collect();
         ours.add(&images, &images.show(&mut settler, stack), &truth);
         plain.add(&images, &images.show(&mut plain_settler, stack), &truth);
         in_kernel += usize::from(segment.space == Space::Kernel);
         by_table += usize::from(segment.by_table);
-        expected = execute(images.holding(pc), pc, &mut callers)?;
+        let instruction = decode(&images, pc)?;
+        follows_sti = instruction.mnemonic() == Mnemonic::Sti;
+        expected = execute(&instruction, &mut callers)?;
     }
     let title = format!("{} ({in_kernel} in the kernel, {by_table} of them by table)", options.title);
     ensure!(in_kernel * 4 > stacks.len() && in_kernel * 4 < 3 * stacks.len(), "{title}: one-sided");
@@ -53,10 +59,14 @@ pub fn judge(options: &Options) -> Result<()> {
     ours.conclude(&title, INSTRUCTIONS, Some(&plain))
 }
 
+fn decode(images: &Images, pc: u64) -> Result<Instruction> {
+    let code = images.holding(pc).bytes_from(pc).with_context(|| format!("no code at {pc:x}"))?;
+    Ok(Decoder::with_ip(64, code, pc, DecoderOptions::NONE).decode())
+}
+
 /// Applies the instruction to the shadow stack, and gives where it may lead, if that is known.
-fn execute(image: &Image, pc: u64, callers: &mut Vec<Frame>) -> Result<Vec<u64>> {
-    let code = image.bytes_from(pc).with_context(|| format!("there is no code at {pc:x}"))?;
-    let instruction = Decoder::with_ip(64, code, pc, DecoderOptions::NONE).decode();
+fn execute(instruction: &Instruction, callers: &mut Vec<Frame>) -> Result<Vec<u64>> {
+    let pc = instruction.ip();
     let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
     Ok(match (instruction.mnemonic(), instruction.flow_control()) {
         (Mnemonic::Syscall, _) => {

@@ -32,6 +32,14 @@ fn build(profile: &str, directory: &str) -> Result<PathBuf> {
     Ok(target.join(directory).join("prof"))
 }
 
+/// Runs `prof unwind-table` on an image, and returns what it said of the table.
+pub fn fill_unwind_table(elf: &Path) -> Result<String> {
+    let output = Command::new(binary()?).arg("unwind-table").arg(elf).output()?;
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    ensure!(output.status.success(), "prof unwind-table failed: {said}");
+    Ok(said)
+}
+
 /// A capture, and where its symbols are.
 #[derive(Clone)]
 pub struct Capture {

@@ -4,6 +4,11 @@
 use core::hint::black_box;
 use core::mem::MaybeUninit;
 
+/// The x86_64 guest's operation that calls [`run`] in the kernel.
+pub const RUN_IN_KERNEL: usize = 100;
+/// Its operation that ends the capture.
+pub const FINISH: usize = 101;
+
 /// Runs every shape once. `visit` is called from deep inside, for a trap or a change of language.
 #[inline(never)]
 pub fn run(seed: u32, visit: extern "C" fn(u32) -> u32) -> u32 {

@@ -1,4 +1,4 @@
-//! A bare-metal program that runs the shapes for ever, for `cargo xtask qemu-test` to step through.
+//! A bare-metal program that runs the shapes round after round, for `cargo xtask qemu-test` to step through.
 #![no_std]
 #![no_main]
 
@@ -11,6 +11,20 @@ global_asm!(include_str!("start/aarch64.s"));
 global_asm!(include_str!("start/riscv64.s"));
 #[cfg(target_arch = "arm")]
 global_asm!(include_str!("start/thumb.s"), has_fpu = const cfg!(target_abi = "eabihf") as u8);
+
+#[cfg(target_arch = "x86_64")]
+global_asm!(
+    include_str!("start/x86_64.s"),
+    rounds = const 16,
+    system_call = const guest::SYSTEM_CALL,
+    run_shapes = const oracle::RUN_IN_KERNEL,
+    finish = const oracle::FINISH,
+);
+
+#[cfg(target_arch = "x86_64")]
+#[path = "../../x86_64/workloads/src/shared.rs"]
+#[expect(dead_code, reason = "the rest is for the guest's other workloads")]
+mod guest;
 
 unsafe extern "C" {
     /// Takes a trap, whose handler calls `on_trap`.

@@ -17,6 +17,7 @@ mod measure;
 mod memory;
 mod options;
 mod profiler;
+mod stepping;
 mod syscall;
 mod task;
 mod workload;

@@ -32,6 +32,10 @@ impl Kernel for Guest {
     fn is_code(&self, address: usize, space: Space) -> bool {
         if space == Space::User { task::running_code() } else { boot::text() }.contains(&address)
     }
+    #[cfg(feature = "unwind-table")]
+    fn unwind_table(&self) -> Option<&[u8]> {
+        kernel_prof::reserve_unwind_table!(32 << 10)
+    }
     fn cpu(&self) -> usize {
         cpu::index()
     }

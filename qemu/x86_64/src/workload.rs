@@ -8,6 +8,7 @@ use x86_64::instructions::interrupts;
 use crate::arch::{clock, sample_timer};
 use crate::errno::{EINVAL, Result};
 use crate::measure;
+use crate::stepping;
 use crate::task::mutex::Mutex;
 use crate::task::scheduler;
 
@@ -28,6 +29,8 @@ pub fn run(operation: usize, amount: usize) -> Result<usize> {
         shared::RUN_BARE_TIMER => measure::run_bare_timer(amount as u32),
         shared::COUNT_TIMER_INTERRUPTS => return Ok(sample_timer::interrupts()),
         shared::COUNT_TIMER_STOPS => return Ok(sample_timer::stops()),
+        oracle::RUN_IN_KERNEL => return Ok(stepping::run_shapes(amount as u32)),
+        oracle::FINISH => stepping::finish(),
         _ => return Err(EINVAL),
     }
     Ok(0)

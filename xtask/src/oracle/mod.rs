@@ -7,6 +7,8 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::cargo::{self, Cross};
+use crate::guests::x86_64::image;
+use crate::guests::x86_64::machine::{self, Outcome};
 use crate::process::Run;
 use crate::testing::{Shared, Test};
 use crate::{paths, provision, tests};
@@ -55,13 +57,48 @@ const RISCV64: Machine = Machine {
     gcc: Some(&["-march=rv64gc", "-mabi=lp64d", "-mcmodel=medany"]),
 };
 
+/// Here the program runs in user mode.
+const X86_64: Machine = Machine {
+    name: "x86_64",
+    triple: "x86_64-unknown-none",
+    qemu: &["x86_64"],
+    code_start: 0x40_0000,
+    stack_top: 0,
+    gcc: Some(&["-fno-pic"]),
+};
+
 /// The oracle's tests.
 pub const TESTS: &[Test] = tests![
+    x86_64_stacks_are_exact_with_frame_pointers,
+    x86_64_stacks_are_exact_by_table,
     cortex_m_stacks_are_exact_at_every_instruction,
     cortex_m4f_stacks_are_exact_at_every_instruction,
     aarch64_stacks_are_exact_at_every_instruction,
     riscv64_stacks_are_exact_at_every_instruction,
 ];
+
+fn x86_64_stacks_are_exact_with_frame_pointers() -> Result<()> {
+    judge_x86_64("frame pointers", image::KERNEL.get()?)
+}
+
+fn x86_64_stacks_are_exact_by_table() -> Result<()> {
+    judge_x86_64("table", image::KERNEL_WITHOUT_FRAME_POINTERS.get()?)
+}
+
+fn judge_x86_64(mode: &str, kernel: &Path) -> Result<()> {
+    let (outcome, program) = step_x86_64(kernel)?;
+    let mut oracle = command()?;
+    oracle.args(["traced", &format!("x86_64, {mode}")]).arg(outcome.directory.join("line"));
+    oracle.arg(kernel).arg(program).run()
+}
+
+/// Has the guest step through the program, above its link address.
+fn step_x86_64(kernel: &Path) -> Result<(Outcome, PathBuf)> {
+    let program = X86_64.build(true)?;
+    let mut machine = machine::Machine::new(1, &["step", "source=none", "slide"]);
+    (machine.kernel, machine.programs) = (Some(kernel.into()), vec![program.clone()]);
+    Ok((machine.run("oracle", "oracle")?, program))
+}
 
 fn cortex_m_stacks_are_exact_at_every_instruction() -> Result<()> {
     CORTEX_M.step(true)?;
@@ -106,6 +143,7 @@ impl Machine {
         let variant = format!("oracle-{}", if frame_pointers { "fp" } else { "plain" });
         let source = paths::root().join("qemu/oracle");
         let mut flags = vec![
+            "-Crelocation-model=static".into(),
             format!("-Cforce-frame-pointers={frame_pointers}"),
             format!("-Clink-arg=-T{}", source.join("link.ld").display()),
             format!("-Clink-arg=--defsym=code_start={:#x}", self.code_start),
@@ -124,7 +162,7 @@ impl Machine {
     }
 
     fn compile(&self, flags: &[&str], frame_pointers: bool, source: &Path, object: &Path) -> Result<()> {
-        let mut gcc = Command::new(provision::program(if self.qemu[0] == "arm" { "arm-none-eabi-gcc" } else {"riscv64-unknown-elf-gcc"}, "")?);
+        let mut gcc = Command::new(provision::program(if self.qemu[0] == "arm" { "arm-none-eabi-gcc" } else if self.qemu[0] == "x86_64" { "gcc" } else {"riscv64-unknown-elf-gcc"}, "")?);
         gcc.args(["-O2", "-g", "-Wall"]);
         gcc.arg(if frame_pointers { "-fno-omit-frame-pointer" } else { "-fomit-frame-pointer" });
         gcc.args(flags).args(["-ffreestanding", "-c"]).arg(source).arg("-o").arg(object).run()

@@ -2,6 +2,7 @@
 
 mod check;
 pub mod format;
+mod index;
 mod walk;
 
 pub(super) use walk::walk;

@@ -97,6 +97,7 @@ static INTERRUPT_STACKS: [[Stack; OWN_STACKS]; MAX_CPUS] =
 #[derive(Clone, Copy)]
 pub enum OwnStack {
     Nmi,
+    Debug,
     DoubleFault,
 }
 
@@ -187,7 +188,7 @@ pub fn load_tables(index: usize) {
         Star::write_raw(0, KERNEL_CODE);
     }
     LStar::write(VirtAddr::new(trap::system_call_entry(index) as u64));
-    SFMask::write(
-        RFlags::INTERRUPT_FLAG | RFlags::DIRECTION_FLAG | RFlags::TRAP_FLAG | RFlags::NESTED_TASK,
-    );
+    let mut cleared = RFlags::INTERRUPT_FLAG | RFlags::DIRECTION_FLAG | RFlags::NESTED_TASK;
+    cleared.set(RFlags::TRAP_FLAG, crate::options::value("step").is_none());
+    SFMask::write(cleared);
 }

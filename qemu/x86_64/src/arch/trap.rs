@@ -13,7 +13,7 @@ use super::cpu::{self, Cpu, OwnStack};
 use super::{apic, boot, clock, sample_timer};
 use crate::profiler::{self, Software};
 use crate::task::{self, scheduler, signal};
-use crate::{measure, options, syscall};
+use crate::{measure, options, stepping, syscall};
 
 const DIVIDE_ERROR: u8 = 0;
 const DEBUG: u8 = 1;
@@ -123,6 +123,9 @@ pub fn handler(vector: u8) -> (usize, Option<OwnStack>) {
         }
         NMI => (profiler::timer_entry as *const () as usize, Some(OwnStack::Nmi)),
         SAMPLE => (profiler::timer_entry as *const () as usize, None),
+        DEBUG if options::value("step").is_some() => {
+            (stepping::debug_entry as *const () as usize, Some(OwnStack::Debug))
+        }
         DOUBLE_FAULT => (stub, Some(OwnStack::DoubleFault)),
         _ => (stub, None),
     }

@@ -17,11 +17,14 @@ const USER_TARGET: &str = "x86_64-unknown-linux-gnu";
 /// The kernel as the demonstration uses it.
 pub static KERNEL: Shared<PathBuf> = Shared::new(|| publish(&kernel(), "kernel.elf"));
 
-/// The kernel built without frame pointers.
+/// The kernel built without frame pointers, which walks its stacks by table.
 pub static KERNEL_WITHOUT_FRAME_POINTERS: Shared<PathBuf> = Shared::new(|| {
     let flags = ["-Cforce-frame-pointers=no", "-Cforce-unwind-tables=yes"];
     let cross = Cross::new(DIRECTORY, "x86_64-unknown-none").rustflags(&flags);
-    publish(&cross.variant("no-frame-pointers"), "kernel-no-frame-pointers.elf")
+    let cross = cross.args(&["--features", "unwind-table"]).variant("no-frame-pointers");
+    let elf = publish(&cross, "kernel-no-frame-pointers.elf")?;
+    crate::prof::fill_unwind_table(&elf)?;
+    Ok(elf)
 });
 
 /// `prof` with only its guest-side commands.
