@@ -34,7 +34,12 @@ pub trait Sampler {
     fn finish(&mut self) -> Result<Vec<u8>>;
 }
 
-pub fn sampler(arch: Arch, walk: Walk, image: &Image, guest: &Rc<RefCell<Halted>>) -> Result<Box<dyn Sampler>> {
+pub fn sampler(
+    arch: Arch,
+    walk: Walk,
+    image: &Image,
+    guest: &Rc<RefCell<Halted>>,
+) -> Result<Box<dyn Sampler>> {
     match arch {
         Arch::Arm => Remote::<0>::start(walk, image, guest),
         Arch::Aarch64 => Remote::<1>::start(walk, image, guest),
@@ -83,7 +88,9 @@ impl<const ARCH: usize> Kernel for Remote<ARCH> {
             (bytes.len() == PAGE).then(|| aligned(&bytes))
         });
         // SAFETY: the page's buffer stays until the guest runs again, which is after this sample.
-        Some(unsafe { Window::mapped(start..start.checked_add(PAGE)?, page.as_ref()?.as_ptr().cast()) })
+        Some(unsafe {
+            Window::mapped(start..start.checked_add(PAGE)?, page.as_ref()?.as_ptr().cast())
+        })
     }
 
     fn code(&self) -> Option<Window> {

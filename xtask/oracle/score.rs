@@ -16,7 +16,8 @@ pub fn stacks(capture: &[u8], kernel: Option<&Image>) -> Result<Vec<Stack>> {
     let linked = kernel.and_then(|image| image.address_of(ANCHOR_SYMBOL));
     let mut sink = |record: Record<'_>| match record {
         Record::Header(header) => {
-            slide = header.anchor.as_ref().zip(linked).map_or(0, |(ran, linked)| ran.address - linked);
+            slide =
+                header.anchor.as_ref().zip(linked).map_or(0, |(ran, linked)| ran.address - linked);
         }
         Record::Sample(sample) => {
             let mut stack = Stack::default();
@@ -54,7 +55,8 @@ impl Images {
     pub fn show(&self, settler: &mut Settler, stack: &Stack) -> Vec<Frame> {
         let mut frames = Vec::new();
         for segment in stack.segments() {
-            let image = if segment.space == Space::User { self.user.as_ref() } else { Some(&self.kernel) };
+            let image =
+                if segment.space == Space::User { self.user.as_ref() } else { Some(&self.kernel) };
             let mut locate = |address| Some((image?.clone(), address));
             settler.settle(&segment, &mut locate, &mut frames);
         }
@@ -124,16 +126,23 @@ impl Score {
     /// `plain` is the uncorrected walk's score, which shows that a wrong stack would be noticed.
     pub fn conclude(&self, title: &str, least: usize, plain: Option<&Self>) -> Result<()> {
         let (total, Self { exact, ended_early, wrong, .. }) = (self.total(), self);
-        print!("{title}: {total} instructions, {exact} exact, {ended_early} flagged in assembly, {wrong} wrong");
+        print!(
+            "{title}: {total} instructions, {exact} exact, {ended_early} flagged in assembly, {wrong} wrong"
+        );
         match plain {
-            Some(plain) => println!("; plain walk {:.1}% exact", 100.0 * plain.exact as f64 / total as f64),
+            Some(plain) => {
+                println!("; plain walk {:.1}% exact", 100.0 * plain.exact as f64 / total as f64)
+            }
             None => println!(),
         }
         let examples: String = self.examples.iter().map(|example| example.1.as_str()).collect();
         ensure!(*wrong == 0, "{title}: {wrong} stacks are wrong, among them:{examples}");
         ensure!(total >= least, "{title}: {total} instructions are fewer than {least}");
         ensure!(ended_early * 50 <= total, "{title}: too many stacks end early");
-        ensure!(plain.is_none_or(|plain| plain.wrong > 0), "{title}: the plain walk made no mistake");
+        ensure!(
+            plain.is_none_or(|plain| plain.wrong > 0),
+            "{title}: the plain walk made no mistake"
+        );
         Ok(())
     }
 }

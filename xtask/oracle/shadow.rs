@@ -14,7 +14,8 @@ pub fn registers(arch: Arch, bytes: &[u8]) -> Result<Registers> {
     };
     let size = arch.word_size();
     let read = |number: usize| {
-        let value = bytes.get(number * size..(number + 1) * size).context("a register is missing")?;
+        let value =
+            bytes.get(number * size..(number + 1) * size).context("a register is missing")?;
         anyhow::Ok(value.iter().rfold(0, |all, &byte| all << 8 | usize::from(byte)))
     };
     let [pc, sp, fp, link] = numbers.map(read);
@@ -60,10 +61,18 @@ impl Shadow {
             if self.arch == Arch::Arm && after.link & 4 != 0 {
                 process_sp = (before.sp - if after.link & 16 == 0 { 104 } else { 32 }) & !7;
             }
-        } else if self.pending.last().is_some_and(|last| (last.resume, last.registers.sp) == (after.pc, after.sp)) {
+        } else if self
+            .pending
+            .last()
+            .is_some_and(|last| (last.resume, last.registers.sp) == (after.pc, after.sp))
+        {
             self.pending.pop();
         } else if after.link & !1 == resume && after.pc != resume {
-            self.pending.push(Pending { frame: Frame::Return(after.link as u64), registers: before, resume });
+            self.pending.push(Pending {
+                frame: Frame::Return(after.link as u64),
+                registers: before,
+                resume,
+            });
         }
         self.now = after.with_process_sp(process_sp);
         Ok(())
@@ -77,7 +86,8 @@ impl Shadow {
 
     /// What a kernel would have in its trap frames, innermost first.
     pub fn traps(&self) -> Vec<Registers> {
-        let traps = self.pending.iter().filter(|pending| matches!(pending.frame, Frame::Interrupted(_)));
+        let traps =
+            self.pending.iter().filter(|pending| matches!(pending.frame, Frame::Interrupted(_)));
         traps.rev().map(|pending| pending.registers).collect()
     }
 }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use kernel_prof::Arch;
 use prof_user::exact::{Frame, Settler};
-use prof_user::symbols::Image;
+use prof_user::symbols::{Image, Symbol, demangle};
 use xtask::qemu::Qemu;
 
 use crate::gdb::Debugger;
@@ -27,7 +27,7 @@ pub struct Options {
     /// Also walk by frame pointers
     #[arg(long)]
     frame_pointers: bool,
-    /// Step calls of these functions in turn, instead of everything from reset
+    /// Step calls of the functions whose names end so, in turn, instead of the shapes
     #[arg(long)]
     function: Vec<String>,
     /// QEMU's architecture, and then its arguments
@@ -50,28 +50,38 @@ pub fn judge(options: &Options) -> Result<()> {
     };
     let guest = Rc::new(RefCell::new(halt(&options.qemu, &options.elf)?));
     let walks = [Some(Walk::Table), options.frame_pointers.then_some(Walk::FramePointers)];
-    let runs = walks.into_iter().flatten().map(|walk| Ok(Run { walk, sampler: sampler(arch, walk, &image, &guest)? }));
-    let mut stepper = Stepper { arch, image: &image, runs: runs.collect::<Result<_>>()?, guest: &guest };
+    let runs = walks
+        .into_iter()
+        .flatten()
+        .map(|walk| Ok(Run { walk, sampler: sampler(arch, walk, &image, &guest)? }));
+    let mut stepper =
+        Stepper { arch, image: &image, runs: runs.collect::<Result<_>>()?, guest: &guest };
 
     let address = |name: &str| {
-        let address = image.address_of(name).with_context(|| format!("there is no {name}"))?;
-        anyhow::Ok(address & !1)
+        let is_named = |symbol: &&Symbol| demangle(&symbol.name).ends_with(name);
+        let function = image.symbols().all().iter().find(is_named).map(|symbol| symbol.range.start);
+        function.with_context(|| format!("there is no {name}"))
     };
     let mut calls = Vec::new();
     if options.function.is_empty() {
         calls.push(stepper.follow(address("rounds")?, INSTRUCTIONS)?);
     }
-    for function in options.function.iter().cycle() {
+    let functions: Vec<u64> =
+        options.function.iter().map(|name| address(name)).collect::<Result<_>>()?;
+    for &function in functions.iter().cycle() {
         if calls.iter().map(Vec::len).sum::<usize>() >= INSTRUCTIONS {
             break;
         }
-        calls.push(stepper.follow(address(function)?, INSTRUCTIONS / 4)?);
+        calls.push(stepper.follow(function, INSTRUCTIONS / 4)?);
     }
 
     let images = Images { kernel: image.clone(), user: None };
     for Run { walk, mut sampler } in stepper.runs {
         let stacks = score::stacks(&sampler.finish()?, None)?;
-        anyhow::ensure!(stacks.len() == calls.iter().map(Vec::len).sum::<usize>(), "samples are missing");
+        anyhow::ensure!(
+            stacks.len() == calls.iter().map(Vec::len).sum::<usize>(),
+            "samples are missing"
+        );
         let mut stacks = stacks.iter();
         let (mut ours, mut plain) = (Score::default(), Score::default());
         let (mut settler, mut plain_settler) = (Settler::new(false), Settler::new(true));
@@ -80,16 +90,23 @@ pub fn judge(options: &Options) -> Result<()> {
             for (inner, stack) in call.iter().zip(&mut stacks) {
                 let shown = images.show(&mut settler, stack);
                 // Who called a function that we stopped in is not known, but cannot change in it.
-                let first_seen = || if options.function.is_empty() { Vec::new() } else { shown[1..].to_vec() };
+                let first_seen =
+                    || if options.function.is_empty() { Vec::new() } else { shown[1..].to_vec() };
                 let truth = [&inner[..], callers.get_or_insert_with(first_seen)].concat();
                 ours.add(&images, &shown, &truth);
                 plain.add(&images, &images.show(&mut plain_settler, stack), &truth);
             }
         }
         match walk {
-            Walk::Table => ours.conclude(&format!("{}, table", options.title), INSTRUCTIONS, None)?,
+            Walk::Table => {
+                ours.conclude(&format!("{}, table", options.title), INSTRUCTIONS, None)?
+            }
             Walk::FramePointers => {
-                ours.conclude(&format!("{}, frame pointers", options.title), INSTRUCTIONS, Some(&plain))?;
+                ours.conclude(
+                    &format!("{}, frame pointers", options.title),
+                    INSTRUCTIONS,
+                    Some(&plain),
+                )?;
             }
         }
     }

@@ -44,7 +44,8 @@ pub fn judge(options: &Options) -> Result<()> {
             expected = execute(&decode(&images, expected[0])?, &mut callers)?;
         }
         ensure!(expected.is_empty() || expected.contains(&pc), "{pc:x} is none of {expected:x?}");
-        let truth: Vec<Frame> = [Frame::Interrupted(pc)].into_iter().chain(callers.iter().rev().copied()).collect();
+        let truth: Vec<Frame> =
+            [Frame::Interrupted(pc)].into_iter().chain(callers.iter().rev().copied()).collect();
         ours.add(&images, &images.show(&mut settler, stack), &truth);
         plain.add(&images, &images.show(&mut plain_settler, stack), &truth);
         in_kernel += usize::from(segment.space == Space::Kernel);
@@ -53,9 +54,13 @@ pub fn judge(options: &Options) -> Result<()> {
         follows_sti = instruction.mnemonic() == Mnemonic::Sti;
         expected = execute(&instruction, &mut callers)?;
     }
-    let title = format!("{} ({in_kernel} in the kernel, {by_table} of them by table)", options.title);
+    let title =
+        format!("{} ({in_kernel} in the kernel, {by_table} of them by table)", options.title);
     ensure!(in_kernel * 4 > stacks.len() && in_kernel * 4 < 3 * stacks.len(), "{title}: one-sided");
-    ensure!(by_table == 0 || by_table == in_kernel, "{title}: only some stacks were walked by table");
+    ensure!(
+        by_table == 0 || by_table == in_kernel,
+        "{title}: only some stacks were walked by table"
+    );
     ours.conclude(&title, INSTRUCTIONS, Some(&plain))
 }
 

@@ -39,6 +39,7 @@ pub fn run() -> Result<()> {
     }
     eprintln!("xtask: checking the C library");
     crate::capi::lint()?;
+    crate::oracle::lint()?;
     for triple in TARGETS {
         eprintln!("xtask: checking kernel-prof for {triple}");
         let library = Cross::new("kernel-prof", triple).variant("lint");

@@ -32,12 +32,9 @@ fn build(profile: &str, directory: &str) -> Result<PathBuf> {
     Ok(target.join(directory).join("prof"))
 }
 
-/// Runs `prof unwind-table` on an image, and returns what it said of the table.
-pub fn fill_unwind_table(elf: &Path) -> Result<String> {
-    let output = Command::new(binary()?).arg("unwind-table").arg(elf).output()?;
-    let said = String::from_utf8_lossy(&output.stderr).into_owned();
-    ensure!(output.status.success(), "prof unwind-table failed: {said}");
-    Ok(said)
+/// Fills the space that an image reserves for its unwind table.
+pub fn fill_unwind_table(elf: &Path) -> Result<()> {
+    Command::new(binary()?).arg("unwind-table").arg(elf).read().map(drop)
 }
 
 /// A capture, and where its symbols are.

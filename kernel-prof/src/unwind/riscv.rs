@@ -27,7 +27,9 @@ pub(super) fn first_record<K: Kernel>(
         let slot = sp.wrapping_add(offset);
         match stack.word(slot.wrapping_sub(size)) {
             Some(saved_fp) if is_load && saved_fp == fp => return (fp, stack.word(slot)),
-            Some(saved_fp) if !is_load && slot.wrapping_add(size) == fp => return (saved_fp, Some(link)),
+            Some(saved_fp) if !is_load && slot.wrapping_add(size) == fp => {
+                return (saved_fp, Some(link));
+            }
             _ => {}
         }
     }

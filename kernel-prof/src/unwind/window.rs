@@ -104,6 +104,15 @@ impl<'a, K: Kernel> Stack<'a, K> {
         Self { kernel, space, window: Window::EMPTY }
     }
 
+    /// As [`word`](Self::word), but without asking for another window.
+    #[inline(always)]
+    pub(crate) fn word_in_window(&self, address: usize) -> Option<usize> {
+        let size = K::ARCH.word_size();
+        // SAFETY: the address is aligned, and the window holds it.
+        (address.is_multiple_of(size) && self.window.holds(address, size))
+            .then(|| unsafe { self.window.word(address, size) })
+    }
+
     #[inline(always)]
     pub(crate) fn word(&mut self, address: usize) -> Option<usize> {
         let size = K::ARCH.word_size();

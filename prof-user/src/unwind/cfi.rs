@@ -177,8 +177,10 @@ impl Claim {
 
     /// All that follows from the claim alone.
     pub fn state(self, machine: Machine) -> Option<State> {
-        let Self::Frame { return_slot, fp_slot, .. } = self else { return None };
         let mut state = State::unknown(machine);
+        let Self::Frame { return_slot, fp_slot, .. } = self else {
+            return (self == Self::Outermost).then_some(state);
+        };
         if let (None, Some(link)) = (return_slot, machine.link()) {
             state.set(link, Value::Kept(Kept::ReturnAddress));
         }

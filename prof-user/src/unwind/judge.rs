@@ -88,9 +88,6 @@ impl Analysis {
     fn function(&self, subject: Subject, is_described: bool) -> Vec<Row> {
         let start = subject.range.start;
         let state = match subject.claims {
-            Some(claims) if claims.at(start) == Claim::Outermost => {
-                Some(State::unknown(self.machine))
-            }
             Some(claims) => claims.at(start).state(self.machine),
             None => Some(State::at_entry(self.machine)),
         };

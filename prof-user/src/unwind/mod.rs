@@ -14,6 +14,8 @@ mod rule;
 mod site;
 mod state;
 mod table;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 use std::cell::OnceCell;

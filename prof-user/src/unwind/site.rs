@@ -68,7 +68,9 @@ impl Analysis {
         let above_sp = layout.return_address.slot.zip(layout.sp).map(|(slot, sp)| slot - sp);
         let caller = match (self.machine.link(), above_sp) {
             (Some(_), _) if layout.return_address.in_register => Caller::Hint(0),
-            _ if self.machine.record_bias() != 0 && layout.callers_fp.in_register => Caller::Hint(1),
+            _ if self.machine.record_bias() != 0 && layout.callers_fp.in_register => {
+                Caller::Hint(1)
+            }
             (None, Some(0)) => Caller::Hint(0),
             (None, Some(distance)) if distance == self.machine.word() => Caller::Hint(1),
             _ => Caller::Missing,

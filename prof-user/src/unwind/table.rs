@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use kernel_prof::wire::CRC;
-use kernel_prof::wire::table::{self as format, Header, MAGIC, PAGE, PIECE, Span};
+use kernel_prof::wire::table::{self as format, ENTRY, Header, MAGIC, PAGE, PIECE, Span};
 use rustc_hash::FxHashMap;
 use zerocopy::IntoBytes;
-use zerocopy::little_endian::U32;
+use zerocopy::little_endian::{U16, U32};
 
 use super::routines::Origin;
 use super::{Analysis, Layout, Rule};
@@ -47,7 +47,7 @@ impl Table {
         ensure!(!spans.is_empty(), "it has no code");
         builder.pages.push((builder.rows.len() as u32).into());
 
-        let Builder { pages, rows, rules, pieces, mut table, .. } = builder;
+        let Builder { pages, offsets, rows, rules, pieces, mut table, .. } = builder;
         let header = Header {
             magic: MAGIC,
             checksum: 0.into(),
@@ -62,6 +62,7 @@ impl Table {
         let body = [
             spans.as_bytes(),
             pages.as_bytes(),
+            offsets.as_bytes(),
             rows.as_bytes(),
             rules.as_bytes(),
             pieces.as_bytes(),
@@ -107,7 +108,8 @@ fn code_spans(
 struct Builder<'a> {
     analysis: &'a Analysis,
     pages: Vec<U32>,
-    rows: Vec<format::Row>,
+    offsets: Vec<u8>,
+    rows: Vec<U16>,
     rules: Vec<format::Rule>,
     pieces: Vec<U32>,
     indices: FxHashMap<format::Rule, u16>,
@@ -123,6 +125,7 @@ impl<'a> Builder<'a> {
         Self {
             analysis,
             pages: Vec::new(),
+            offsets: Vec::new(),
             rows: Vec::new(),
             rules: Vec::new(),
             pieces: Vec::new(),
@@ -136,7 +139,7 @@ impl<'a> Builder<'a> {
     fn add_span(&mut self, span: Range<u64>) -> Result<()> {
         let Analysis { routines, .. } = self.analysis;
         (self.span, self.current) = ((span.start, self.pages.len()), None);
-        let unknown = format::Rule::default();
+        let unknown = format::Rule::NONE;
         let (mut end, mut follows_call) = (span.start, false);
         let overlaps = |range: &Range<u64>| range.start < span.end && span.start < range.end;
         for routine in routines.all.iter().filter(|routine| overlaps(&routine.range)) {
@@ -184,17 +187,17 @@ impl<'a> Builder<'a> {
             self.rules.push(rule);
             (self.rules.len() - 1) as u16
         });
-        ensure!(index < format::Row::ENTRY, "it has over {index} different frame layouts");
+        ensure!(index < ENTRY, "it has over {index} different frame layouts");
         let offset = (address - self.span.0) as usize;
         self.pages.resize(self.span.1 + offset / PAGE + 1, (self.rows.len() as u32).into());
-        let rule = (index | if is_entry { format::Row::ENTRY } else { 0 }).into();
-        self.rows.push(format::Row { offset: (offset % PAGE) as u8, rule });
+        self.offsets.push((offset % PAGE) as u8);
+        self.rows.push((index | if is_entry { ENTRY } else { 0 }).into());
         Ok(())
     }
 
     /// Every way to write a rule, the one that is likely to hold longest first.
     fn encodings(&self, rule: Rule) -> Vec<format::Rule> {
-        let of_kind = |kind| vec![format::Rule { kind, ..Default::default() }];
+        let of_kind = |kind| vec![format::Rule { kind, ..format::Rule::NONE }];
         match rule {
             Rule::Unknown => Vec::new(),
             Rule::Outermost => of_kind(format::Rule::OUTERMOST),
@@ -223,8 +226,9 @@ impl<'a> Builder<'a> {
             Some(pc) if machine.link().is_none() => (format::Rule::TRAP, slot(Some(pc))?, 0),
             Some(pc) => (format::Rule::TRAP, slot(Some(pc))?, link?.try_into().ok()?),
         };
-        let from_fp = layout.fp.and_then(words).map(|cfa| (format::Rule::FROM_FP, cfa));
-        let from_sp = layout.sp.and_then(words).map(|cfa| (0, cfa));
+        let bytes = |offset: i32| u32::try_from(-offset).ok();
+        let from_fp = layout.fp.and_then(bytes).map(|cfa| (format::Rule::FROM_FP, cfa));
+        let from_sp = layout.sp.and_then(bytes).map(|cfa| (0, cfa));
         // A frame pointer is steady for the whole function; any other use of its register is not.
         let bases =
             if layout.has_record(machine) { [from_fp, from_sp] } else { [from_sp, from_fp] };

@@ -9,6 +9,7 @@ mod honesty;
 mod perf;
 mod program;
 mod run;
+mod stacks;
 mod symbols;
 mod tasks;
 mod views;

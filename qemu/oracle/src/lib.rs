@@ -119,7 +119,18 @@ fn many_registers(value: u32) -> u32 {
 
 #[inline(never)]
 #[expect(clippy::too_many_arguments, reason = "some must be passed on the stack")]
-fn many_arguments(a: u32, b: u32, c: u32, d: u32, e: u32, f: u32, g: u32, h: u32, i: u32, j: u32) -> u32 {
+fn many_arguments(
+    a: u32,
+    b: u32,
+    c: u32,
+    d: u32,
+    e: u32,
+    f: u32,
+    g: u32,
+    h: u32,
+    i: u32,
+    j: u32,
+) -> u32 {
     leaf(a ^ b.rotate_left(c) ^ d.wrapping_mul(e)) ^ f.wrapping_sub(g) ^ (h | i) ^ j
 }
 

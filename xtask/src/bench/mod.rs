@@ -3,6 +3,7 @@
 mod analysis;
 mod baseline;
 mod stream;
+mod unwind;
 mod x86_64;
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +18,7 @@ const ALL: &[&Benchmark] = &[
     &x86_64::DEMO,
     &stream::BENCHMARK,
     &crate::guests::small::footprint::BENCHMARK,
+    &unwind::BENCHMARK,
     &analysis::BENCHMARK,
 ];
 

@@ -1,7 +1,7 @@
 //! The unwind table's layout, as docs/stacks.md specifies it. `prof unwind-table` writes it.
 //!
 //! ```text
-//! Header, [Span], [page: U32], [Row], [Rule], [piece: U32]
+//! Header, [Span], [page: U32], [offset: u8], [row: U16], [Rule], [piece: U32]
 //! ```
 //!
 //! Everything is little-endian and unaligned, so a table can be read from wherever it lies.
@@ -51,44 +51,21 @@ pub struct Span {
     pub first_page: U32,
 }
 
-/// The place from which a rule holds, up to the next row.
-#[derive(Clone, Copy, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
-#[repr(C)]
-pub struct Row {
-    /// Within its page.
-    pub offset: u8,
-    /// The rule's index, and [`Self::ENTRY`].
-    pub rule: U16,
-}
+/// A flag beside a row's rule: a function starts here, and no call comes before it. A return address
+/// that points here was planted by whoever made the task.
+pub const ENTRY: u16 = 0x8000;
 
-impl Row {
-    /// A function starts here, and no call comes before it. A return address that points here was
-    /// planted by whoever made the task.
-    pub const ENTRY: u16 = 0x8000;
-}
-
-/// How to find the caller. Distances are in words. The CFA is the caller's stack pointer.
+/// How to find the caller. Distances below the CFA are in words. The CFA is the caller's stack pointer.
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    FromBytes,
-    IntoBytes,
-    KnownLayout,
-    Immutable,
-    Unaligned,
+    Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned,
 )]
 #[repr(C)]
 pub struct Rule {
     pub kind: u8,
     /// In a trap: how far below the CFA the interrupted link register is.
     pub link: u8,
-    /// How far above its base register the CFA is.
-    pub cfa: U16,
+    /// How many bytes above its base register the CFA is.
+    pub cfa: U32,
     /// How far below the CFA the return address is, or in a trap the interrupted PC.
     pub pc: U16,
     /// How far below the CFA the caller's frame pointer is.
@@ -96,7 +73,9 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub const UNKNOWN: u8 = 0;
+    /// Nothing is known.
+    pub const NONE: Self = Self { kind: 0, link: 0, cfa: U32::ZERO, pc: U16::ZERO, fp: U16::ZERO };
+
     pub const OUTERMOST: u8 = 1;
     /// Entry code of a trap, whose frame only the kernel can find.
     pub const TRAP_ENTRY: u8 = 2;
@@ -119,7 +98,10 @@ pub struct Table<'a> {
     pub spans: &'a [Span],
     /// The index of each page's first row, and then the number of rows.
     pub pages: &'a [U32],
-    pub rows: &'a [Row],
+    /// Where in its page each row starts. It holds up to the next one.
+    pub offsets: &'a [u8],
+    /// Each row's index among the rules, and [`ENTRY`].
+    pub rows: &'a [U16],
     pub rules: &'a [Rule],
     /// The CRC of each piece of each span, in order.
     pub pieces: &'a [U32],
@@ -142,6 +124,7 @@ impl<'a> Table<'a> {
             header,
             spans: take(&mut rest, header.spans.into())?,
             pages: take(&mut rest, header.pages.get())?,
+            offsets: take(&mut rest, header.rows.get())?,
             rows: take(&mut rest, header.rows.get())?,
             rules: take(&mut rest, header.rules.get().into())?,
             pieces: take(&mut rest, header.pieces.get())?,

@@ -1,15 +1,16 @@
 //! Finding the row for an address.
 
-use zerocopy::little_endian::U32;
+use zerocopy::little_endian::{U16, U32};
 
-use super::format::{PAGE, Row, Rule, Span, Table};
+use super::format::{ENTRY, PAGE, Rule, Span, Table};
 use crate::wire::anchor;
 
 /// A table, and the span that the last address was in.
 pub(super) struct Index<'a> {
     spans: &'a [Span],
     all_pages: &'a [U32],
-    rows: &'a [Row],
+    offsets: &'a [u8],
+    rows: &'a [U16],
     rules: &'a [Rule],
     start: usize,
     /// One more than the span's length, since a return address may be its end.
@@ -17,34 +18,58 @@ pub(super) struct Index<'a> {
     pages: &'a [U32],
 }
 
+pub(super) enum Call<'a> {
+    /// A call, with this rule.
+    Under(&'a Rule),
+    /// No call: the address is the start of a function.
+    None,
+    Uncovered,
+}
+
 impl<'a> Index<'a> {
     #[inline(always)]
     pub(super) fn new(bytes: &'a [u8]) -> Option<Self> {
-        let Table { spans, pages, rows, rules, .. } = Table::parse(bytes)?;
-        Some(Self { spans, all_pages: pages, rows, rules, start: 0, limit: 0, pages: &[] })
+        let Table { spans, pages, offsets, rows, rules, .. } = Table::parse(bytes)?;
+        Some(Self { spans, all_pages: pages, offsets, rows, rules, start: 0, limit: 0, pages: &[] })
     }
 
-    /// The row that starts at `address`, and the last one before it.
+    /// The rule for an instruction that is about to run.
     #[inline(never)]
-    pub(super) fn find(&mut self, address: usize) -> (Option<&'a Row>, Option<&'a Row>) {
+    pub(super) fn rule_at(&mut self, address: usize) -> Option<&'a Rule> {
+        let (row, starts_here) = self.find(address)?;
+        self.rule(row.wrapping_sub(usize::from(!starts_here)))
+    }
+
+    /// What comes before a return address.
+    #[inline(always)]
+    pub(super) fn call_before(&mut self, address: usize) -> Call<'a> {
+        match self.find(address) {
+            Some((row, true)) if self.rows.get(row).is_some_and(|row| row.get() & ENTRY != 0) => {
+                Call::None
+            }
+            Some((row, _)) => self.rule(row.wrapping_sub(1)).map_or(Call::Uncovered, Call::Under),
+            None => Call::Uncovered,
+        }
+    }
+
+    /// The first row that starts at or after `address`, and whether it starts there.
+    #[inline(always)]
+    fn find(&mut self, address: usize) -> Option<(usize, bool)> {
         if !self.covers(address) {
-            return (None, None);
+            return None;
         }
         let offset = address.wrapping_sub(self.start);
         let (page, within) = (offset / PAGE, (offset % PAGE) as u8);
-        let (Some(first), Some(end)) = (self.pages.get(page), self.pages.get(page + 1)) else {
-            return (None, None);
-        };
-        let first = first.get() as usize;
-        let Some(rows) = self.rows.get(first..end.get() as usize) else { return (None, None) };
-        let place = rows.partition_point(|row| row.offset < within);
-        let at = rows.get(place).filter(|row| row.offset == within);
-        (at, self.rows.get((first + place).wrapping_sub(1)))
+        let end = self.pages.get(page + 1)?.get() as usize;
+        let first = self.pages.get(page)?.get() as usize;
+        let offsets = self.offsets.get(first..end)?;
+        let place = offsets.partition_point(|&offset| offset < within);
+        Some((first + place, offsets.get(place) == Some(&within)))
     }
 
     #[inline(always)]
-    pub(super) fn rule(&self, row: &Row) -> Option<&'a Rule> {
-        self.rules.get(usize::from(row.rule.get() & !Row::ENTRY))
+    fn rule(&self, row: usize) -> Option<&'a Rule> {
+        self.rules.get(usize::from(self.rows.get(row)?.get() & !ENTRY))
     }
 
     /// Whether the table has this address. If so, its span becomes the current one.

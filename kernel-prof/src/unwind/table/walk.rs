@@ -1,8 +1,8 @@
 //! The walk by table. Every read of the table and of the stack is checked, so that no table,
 //! however damaged, can make it fault.
 
-use super::format::{Row, Rule};
-use super::index::Index;
+use super::format::Rule;
+use super::index::{Call, Index};
 use crate::arch::cortex_m::is_exception_return;
 use crate::sync::Word;
 use crate::unwind::exception;
@@ -21,77 +21,34 @@ pub(in crate::unwind) fn walk<K: Kernel>(
     outer: &mut Option<Registers>,
     out: &[Word],
 ) -> (usize, End) {
-    let Some(mut index) = Index::new(table) else { return (0, End::StaleTable) };
-    let mut stack = Stack::new(kernel, Space::Kernel);
-    let size = K::ARCH.word_size();
-    let (mut sp, mut fp) = (registers.sp, registers.fp);
+    let Some(index) = Index::new(table) else { return (0, End::StaleTable) };
+    let mut walker = Walker {
+        index,
+        stack: Stack::new(kernel, Space::Kernel),
+        registers: *registers,
+        has_link: !registers.from_caller,
+        outer,
+    };
+    let Some(mut rule) = walker.index.rule_at(instruction::<K>(registers.pc)) else {
+        return (0, End::NoUnwindInfo);
+    };
     let mut count = 0;
-
-    let (at, before) = index.find(instruction::<K>(registers.pc));
-    let mut row = at.or(before);
     let end = loop {
-        let Some(rule) = row.and_then(|row| index.rule(row)) else { break End::NoUnwindInfo };
-        let base = match rule.kind & (Rule::FRAME | Rule::FROM_FP) {
-            Rule::FRAME => sp,
-            _ if rule.kind == Rule::OUTERMOST => break End::Complete,
-            _ if rule.kind == Rule::TRAP_ENTRY && outer.is_some() => break End::Complete,
-            0 => 0,
-            _ => fp,
-        };
-        // A register that is lost, or that the kernel could not give, holds 0.
-        if base == 0 {
-            break End::NoUnwindInfo;
+        if let Err(end) = walker.leave_frame(rule) {
+            break end;
         }
-        let cfa = base.wrapping_add(usize::from(rule.cfa.get()) * size);
-        let mut saved = |distance: u16| stack.word(cfa.wrapping_sub(usize::from(distance) * size));
-        // Only the interrupted function can have left anything in the link register.
-        let link = || (count == 0 && !registers.from_caller).then_some(registers.link);
-        let address = match rule.pc.get() {
-            Rule::IN_REGISTER => link().ok_or(End::NoUnwindInfo),
-            distance => saved(distance).ok_or(End::Unreadable),
+        let address = walker.registers.pc;
+        let next = match walker.index.call_before(instruction::<K>(address)) {
+            Call::Under(next) => next,
+            Call::None => break End::Complete,
+            Call::Uncovered if address == 0 => break End::Complete,
+            // A module, say: the caller is real, and the last one.
+            Call::Uncovered if kernel.is_code(address, Space::Kernel) => &Rule::NONE,
+            Call::Uncovered => break End::NotCode,
         };
-        let callers_fp = match rule.fp.get() {
-            Rule::IN_REGISTER => Some(fp),
-            Rule::LOST => Some(0),
-            distance => saved(distance),
-        };
-        let address = match (address, callers_fp) {
-            (Err(end), _) => break end,
-            (_, None) => break End::Unreadable,
-            (Ok(address), Some(callers_fp)) => {
-                fp = callers_fp;
-                address
-            }
-        };
-        let is_trap = match K::ARCH {
-            Arch::Arm => is_exception_return(address),
-            _ => rule.kind & Rule::TRAP != 0,
-        };
-        if is_trap {
-            let link = match rule.link.into() {
-                Rule::IN_REGISTER => link(),
-                distance => saved(distance),
-            };
-            let returned = Registers { pc: address, sp: cfa, fp, ..*registers };
-            break cross(&mut stack, &mut index, &returned, link, outer);
-        }
-        // A kernel may go on to a lower stack, from an interrupt stack for instance.
-        if cfa < sp && stack.window.contains(sp) {
-            break End::NotAscending;
-        }
-        sp = cfa;
-
-        let (at, before) = index.find(instruction::<K>(address));
-        if at.is_some_and(|row| row.rule.get() & Row::ENTRY != 0) || address == 0 {
-            break End::Complete;
-        }
-        // Code that the table lacks, such as a module's, is a real caller and the last one.
-        if before.is_none() && !kernel.is_code(address, Space::Kernel) {
-            break End::NotCode;
-        }
         let Some(slot) = out.get(count) else { break End::DepthLimit };
         slot.set(address);
-        (row, count) = (before, count + 1);
+        (rule, count) = (next, count + 1);
     };
     (count, end)
 }
@@ -101,29 +58,97 @@ fn instruction<K: Kernel>(address: usize) -> usize {
     if K::ARCH == Arch::Arm { address & !1 } else { address }
 }
 
-/// Ends a segment at a trap, and makes sure of the next one.
-#[cold]
-#[inline(never)]
-fn cross<K: Kernel>(
-    stack: &mut Stack<'_, K>,
-    index: &mut Index<'_>,
-    returned: &Registers,
-    link: Option<usize>,
-    outer: &mut Option<Registers>,
-) -> End {
-    if K::ARCH == Arch::Arm && returned.pc == exception::RESET {
-        return End::Complete;
-    }
-    match exception::cross(stack, returned, link) {
-        // Only the kernel can say whether a user's stack may be read.
-        Some(found) if found.user => End::Complete,
-        Some(found) if index.covers(instruction::<K>(found.pc)) => {
-            if outer.as_ref().is_none_or(|given| given.sp != found.sp) {
-                *outer = Some(found);
-            }
-            End::Complete
+struct Walker<'a, K> {
+    index: Index<'a>,
+    stack: Stack<'a, K>,
+    /// One that is lost, or that the kernel could not give, holds 0.
+    registers: Registers,
+    /// Only the interrupted function can have left anything in the link register.
+    has_link: bool,
+    outer: &'a mut Option<Registers>,
+}
+
+impl<K: Kernel> Walker<'_, K> {
+    /// Gives the registers the values that they will have when their function has returned.
+    #[inline(always)]
+    fn leave_frame(&mut self, rule: &Rule) -> Result<(), End> {
+        let Registers { sp, fp, .. } = self.registers;
+        let base = if rule.kind & Rule::FROM_FP == 0 { sp } else { fp };
+        if rule.kind & Rule::FRAME == 0 || base == 0 {
+            return Err(self.end_without_frame(rule));
         }
-        _ if outer.is_some() => End::Complete,
-        _ => End::NoUnwindInfo,
+        let cfa = base.wrapping_add(rule.cfa.get() as usize);
+        self.registers.sp = cfa;
+        match rule.fp.get() {
+            Rule::IN_REGISTER => {}
+            Rule::LOST => self.registers.fp = 0,
+            distance => self.registers.fp = self.saved(distance).ok_or(End::Unreadable)?,
+        }
+        self.registers.pc = match rule.pc.get() {
+            Rule::IN_REGISTER => self.link().ok_or(End::NoUnwindInfo)?,
+            distance => self.saved(distance).ok_or(End::Unreadable)?,
+        };
+        let is_trap = match K::ARCH {
+            Arch::Arm => is_exception_return(self.registers.pc),
+            _ => rule.kind & Rule::TRAP != 0,
+        };
+        if is_trap {
+            return Err(self.cross(rule));
+        }
+        self.has_link = false;
+        // A kernel may go on to a lower stack, from an interrupt stack for instance.
+        if cfa < sp && self.stack.window.contains(sp) { Err(End::NotAscending) } else { Ok(()) }
+    }
+
+    /// The word that lies this many below the CFA, which is in `sp` by now.
+    #[inline(always)]
+    fn saved(&mut self, distance: u16) -> Option<usize> {
+        let address = self.registers.sp.wrapping_sub(usize::from(distance) * K::ARCH.word_size());
+        self.stack.word_in_window(address).or_else(|| self.word_elsewhere(address))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn word_elsewhere(&mut self, address: usize) -> Option<usize> {
+        self.stack.word(address)
+    }
+
+    #[inline(always)]
+    fn link(&self) -> Option<usize> {
+        (K::ARCH.has_link_register() && self.has_link).then_some(self.registers.link)
+    }
+
+    #[cold]
+    fn end_without_frame(&self, rule: &Rule) -> End {
+        match rule.kind {
+            Rule::OUTERMOST => End::Complete,
+            Rule::TRAP_ENTRY if self.outer.is_some() => End::Complete,
+            _ => End::NoUnwindInfo,
+        }
+    }
+
+    /// Ends the segment at a trap, and makes sure of the next one.
+    #[cold]
+    #[inline(never)]
+    fn cross(&mut self, rule: &Rule) -> End {
+        if K::ARCH == Arch::Arm && self.registers.pc == exception::RESET {
+            return End::Complete;
+        }
+        let link = match rule.link.into() {
+            Rule::IN_REGISTER => self.link(),
+            distance => self.saved(distance),
+        };
+        match exception::cross(&mut self.stack, &self.registers, link) {
+            // Only the kernel can say whether a user's stack may be read.
+            Some(found) if found.user => End::Complete,
+            Some(found) if self.index.covers(instruction::<K>(found.pc)) => {
+                if self.outer.as_ref().is_none_or(|given| given.sp != found.sp) {
+                    *self.outer = Some(found);
+                }
+                End::Complete
+            }
+            _ if self.outer.is_some() => End::Complete,
+            _ => End::NoUnwindInfo,
+        }
     }
 }
