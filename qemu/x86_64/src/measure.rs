@@ -21,20 +21,32 @@ pub fn run_bare_timer(period_us: u32) {
 }
 
 pub fn stopped_hook() -> usize {
-    cycles_per_call(|_| PROF.event(Software::Allocation))
+    extern "C" fn hook(_: &Registers) {
+        PROF.event(Software::Allocation);
+    }
+    cycles_per_call(hook)
 }
 
 pub fn stopped_tick() -> usize {
-    cycles_per_call(|registers| PROF.tick(registers))
+    extern "C" fn tick(registers: &Registers) {
+        PROF.tick(registers);
+    }
+    cycles_per_call(tick)
 }
 
-/// What a call costs above one of an empty function. Under icount a cycle is an instruction.
-fn cycles_per_call(function: fn(&Registers)) -> usize {
+type Timed = extern "C" fn(&Registers);
+
+/// What a function costs above a lone `ret`. Under icount a cycle is an instruction.
+fn cycles_per_call(function: Timed) -> usize {
+    #[unsafe(naked)]
+    extern "C" fn nothing(_: &Registers) {
+        core::arch::naked_asm!(".cfi_startproc", "ret", ".cfi_endproc")
+    }
     #[inline(never)]
-    fn time(function: fn(&Registers)) -> u64 {
+    fn time(function: Timed) -> u64 {
         let start = clock::cycles();
         black_box(function)(black_box(&Registers::new(0, 0, 0)));
         clock::cycles() - start
     }
-    interrupts::without_interrupts(|| time(function) - time(|_| {})) as usize
+    interrupts::without_interrupts(|| time(function) - time(nothing)) as usize
 }

@@ -22,7 +22,7 @@ impl Kernel for Guest {
     #[inline(always)]
     fn window(&self, address: usize, space: Space) -> Option<Window> {
         let (range, mapped_at) = space::resident(address, space == Space::User)?;
-        // SAFETY: a stack that this CPU is using, or a page of the process that it runs.
+        // SAFETY: a stack that this CPU is using, or resident memory of the process that it runs.
         Some(unsafe { Window::mapped(range, mapped_at) })
     }
     fn code(&self) -> Option<Window> {
@@ -30,7 +30,7 @@ impl Kernel for Guest {
         Some(unsafe { Window::new(boot::text()) })
     }
     fn is_code(&self, address: usize, space: Space) -> bool {
-        if space == Space::User { task::running_code() } else { boot::text() }.contains(&address)
+        if space == Space::User { space::running_code() } else { boot::text() }.contains(&address)
     }
     #[cfg(feature = "unwind-table")]
     fn unwind_table(&self) -> Option<&[u8]> {
@@ -46,7 +46,8 @@ impl Kernel for Guest {
         clock::cycles_per_us() * 1_000_000
     }
     fn task(&self) -> Task {
-        Task::new(task::running_id().into()).with_idle(cpu::current().is_idle.get())
+        let cpu = cpu::current();
+        Task::new(cpu.task_id.get().into()).with_idle(cpu.is_idle.get())
     }
     fn interrupted(&self, level: usize) -> Option<Registers> {
         let frame = trap::frames().nth(level)?;

@@ -28,7 +28,7 @@ struct Costs {
 impl Costs {
     fn parse(text: &str) -> Result<Self> {
         let number = |label| number_after(text, label);
-        let per_frame = (number("sample-64")? - number("sample-16")?) / 48.0;
+        let per_frame = (number("sample-48")? - number("sample-16")?) / 32.0;
         Ok(Self { bare: number("bare")?, at_depth_16: number("sample-16")?, per_frame })
     }
 }

@@ -34,7 +34,7 @@ pub const FIRST_TSS: usize = 0x28;
 const TSS_DESCRIPTOR_SIZE: usize = 16;
 
 /// Used only by its own CPU, and by that CPU's interrupt handlers.
-#[repr(C, align(256))]
+#[repr(C, align(128))]
 pub struct Cpu {
     /// The user's stack pointer, while a system call builds its frame.
     pub user_sp: Cell<usize>,
@@ -44,7 +44,13 @@ pub struct Cpu {
     pub trap: Cell<*const TrapFrame>,
     /// Null in the scheduler, which is also the idle loop.
     pub task: Cell<*const Task>,
+    /// 0 if there is no task.
+    pub task_id: Cell<u32>,
     pub is_idle: Cell<bool>,
+    /// The running address space's stack is resident from here up.
+    pub user_stack: Cell<usize>,
+    /// The start and end of its code.
+    pub user_code: Cell<[usize; 2]>,
     /// The running task has had its time, and yields on its next return to user mode.
     pub has_ticked: Cell<bool>,
     pub scheduler_sp: Cell<usize>,
@@ -52,7 +58,6 @@ pub struct Cpu {
     pub sample_due: Cell<u64>,
     /// The one field that other CPUs read.
     pub timer_interrupts: AtomicUsize,
-    tss: UnsafeCell<TaskStateSegment>,
 }
 
 // SAFETY: `current` hands each CPU only its own entry.
@@ -64,14 +69,24 @@ pub static CPUS: [Cpu; MAX_CPUS] = [const {
         stack_top: Cell::new(0),
         trap: Cell::new(ptr::null()),
         task: Cell::new(ptr::null()),
+        task_id: Cell::new(0),
         is_idle: Cell::new(false),
+        user_stack: Cell::new(usize::MAX),
+        user_code: Cell::new([0; 2]),
         has_ticked: Cell::new(false),
         scheduler_sp: Cell::new(0),
         sample_due: Cell::new(0),
         timer_interrupts: AtomicUsize::new(0),
-        tss: UnsafeCell::new(TaskStateSegment::new()),
     }
 }; MAX_CPUS];
+
+#[repr(align(128))]
+struct Tss(UnsafeCell<TaskStateSegment>);
+
+// SAFETY: each is changed only by its own CPU, or before that starts.
+unsafe impl Sync for Tss {}
+
+static TSS: [Tss; MAX_CPUS] = [const { Tss(UnsafeCell::new(TaskStateSegment::new())) }; MAX_CPUS];
 
 #[repr(align(4096))]
 pub struct Stack(UnsafeCell<[u8; STACK_SIZE]>);
@@ -106,27 +121,34 @@ const OWN_STACKS: usize = OwnStack::DoubleFault as usize + 1;
 static GDT: Once<GlobalDescriptorTable<{ 5 + 2 * MAX_CPUS }>> = Once::new();
 static IDT: Once<[Entry<HandlerFunc>; trap::VECTORS]> = Once::new();
 
-#[inline]
-pub fn index() -> usize {
+#[inline(always)]
+fn tss_selector() -> usize {
     let selector: usize;
     // SAFETY: only reads the task register.
     unsafe { asm!("str {:e}", out(reg) selector, options(nomem, nostack, preserves_flags)) };
-    selector.wrapping_sub(FIRST_TSS) / TSS_DESCRIPTOR_SIZE % MAX_CPUS
+    selector
+}
+
+#[inline(always)]
+pub fn index() -> usize {
+    tss_selector().wrapping_sub(FIRST_TSS) / TSS_DESCRIPTOR_SIZE % MAX_CPUS
 }
 
 /// This CPU's data. A task must ask again after it has waited, since it may have moved.
-#[inline]
+#[inline(always)]
 pub fn current() -> &'static Cpu {
-    &CPUS[index()]
+    const SCALE: usize = size_of::<Cpu>() / TSS_DESCRIPTOR_SIZE;
+    let at_selector_zero = CPUS.as_ptr().wrapping_byte_sub(FIRST_TSS * SCALE);
+    // SAFETY: this is `CPUS[index()]`, in a form that fits an addressing mode. Nothing asks before
+    // `load_tables` has set the selector.
+    unsafe { &*at_selector_zero.wrapping_byte_add(tss_selector() * SCALE) }
 }
 
-impl Cpu {
-    /// Sets the stack on which traps from user mode arrive.
-    pub fn set_task_stack(&self, top: usize) {
-        self.stack_top.set(top);
-        // SAFETY: the processor reads this only on a trap from user mode.
-        unsafe { (*self.tss.get()).privilege_stack_table[0] = VirtAddr::new(top as u64) };
-    }
+/// Sets the stack on which traps from user mode arrive.
+pub fn set_task_stack(top: usize) {
+    current().stack_top.set(top);
+    // SAFETY: the processor reads this only on a trap from user mode.
+    unsafe { (*TSS[index()].0.get()).privilege_stack_table[0] = VirtAddr::new(top as u64) };
 }
 
 /// The running task's stack or this CPU's idle stack, whichever holds the address.
@@ -146,15 +168,14 @@ pub fn build_tables() {
         gdt.append(Descriptor::kernel_data_segment());
         gdt.append(Descriptor::user_data_segment());
         gdt.append(Descriptor::user_code_segment());
-        for (cpu, stacks) in CPUS.iter().zip(&INTERRUPT_STACKS) {
-            cpu.stack_top.set(IDLE_STACKS[0].top());
+        for (Tss(tss), stacks) in TSS.iter().zip(&INTERRUPT_STACKS) {
             for (slot, stack) in stacks.iter().enumerate() {
                 let top = VirtAddr::new(stack.top() as u64);
                 // SAFETY: no CPU has loaded it yet.
-                unsafe { (*cpu.tss.get()).interrupt_stack_table[slot] = top };
+                unsafe { (*tss.get()).interrupt_stack_table[slot] = top };
             }
             // SAFETY: it is in a static.
-            gdt.append(unsafe { Descriptor::tss_segment_unchecked(cpu.tss.get()) });
+            gdt.append(unsafe { Descriptor::tss_segment_unchecked(tss.get()) });
         }
         gdt
     });
@@ -187,6 +208,7 @@ pub fn load_tables(index: usize) {
         // System calls return by `iretq`, so the selectors for `sysret` do not matter.
         Star::write_raw(0, KERNEL_CODE);
     }
+    set_task_stack(IDLE_STACKS[index].top());
     LStar::write(VirtAddr::new(trap::system_call_entry(index) as u64));
     let mut cleared = RFlags::INTERRUPT_FLAG | RFlags::DIRECTION_FLAG | RFlags::NESTED_TASK;
     cleared.set(RFlags::TRAP_FLAG, crate::options::value("step").is_none());

@@ -59,8 +59,8 @@ core::arch::global_asm!(
     sp_saved = const SP_SAVED,
 );
 
-// `this_cpu_into_rax` scales the selector by 16.
-const _: () = assert!(size_of::<Cpu>() == 256);
+// `this_cpu_into_rax` scales the selector by 8.
+const _: () = assert!(size_of::<Cpu>() == 128);
 
 unsafe extern "C" {
     safe static trap_code_start: u8;
@@ -158,7 +158,8 @@ pub fn with_chain<T>(innermost: *const TrapFrame, action: impl FnOnce() -> T) ->
 /// Whether an instruction is in trap.s, where rsp and rbp may still be the user's.
 #[inline]
 pub fn is_in_stub(rip: usize) -> bool {
-    ((&raw const trap_code_start).addr()..(&raw const trap_code_end).addr()).contains(&rip)
+    let start = (&raw const trap_code_start).addr();
+    rip.wrapping_sub(start) < (&raw const trap_code_end).addr() - start
 }
 
 /// Runs `action` with a whole chain, although a stub was interrupted with this rip, rsp, rbp and rcx.

@@ -18,9 +18,8 @@
 
 .macro this_cpu_into_rax
     str eax
-    shl eax, 4
-    lea rdx, [rip + {cpus} - {first_tss} * 16]
-    add rax, rdx
+    lea rdx, [rip + {cpus} - {first_tss} * 8]
+    lea rax, [rdx + rax * 8]
 .endm
 
 # No stub has a caller: what lies under it is found through its frame.

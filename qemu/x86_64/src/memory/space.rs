@@ -36,6 +36,9 @@ pub struct AddressSpace {
     root: usize,
     /// What `brk` has given out.
     pub heap: Range<usize>,
+    pub code: Range<usize>,
+    /// Every page of the stack from here up is mapped, and stays so.
+    stack_bottom: usize,
     next_mmap: usize,
 }
 
@@ -69,16 +72,27 @@ fn find<'a>(root: usize, address: usize) -> Option<&'a mut PageTableEntry> {
     present(target(present(target(present(target(top), 30)?), 21)?), 12)
 }
 
-/// The running process's page or the kernel stack that holds `address`, and where to read it.
+/// The stack, or else the page of the running process, that holds `address`, and where to read it.
 ///
 /// It neither locks nor faults, so an NMI handler may ask.
 #[inline(always)]
 pub fn resident(address: usize, is_user: bool) -> Option<(Range<usize>, *const u8)> {
-    if !is_user {
-        let stack = cpu::stack_around(address)?;
-        return Some((stack.clone(), core::ptr::with_exposed_provenance(stack.start)));
+    let stack = if is_user {
+        cpu::current().user_stack.get()..STACK.end
+    } else {
+        cpu::stack_around(address)?
+    };
+    if !stack.contains(&address) {
+        return resident_page(address);
     }
-    let entry = find(Cr3::read_raw().0.start_address().as_u64() as usize, address)?;
+    Some((stack.clone(), core::ptr::with_exposed_provenance(stack.start)))
+}
+
+/// Through the direct map, as a kernel that does not map user memory would read every page.
+#[inline(always)]
+fn resident_page(address: usize) -> Option<(Range<usize>, *const u8)> {
+    core::hint::cold_path();
+    let entry = find(active_root(), address)?;
     let page = page_of(address)..page_of(address) + PAGE_SIZE;
     entry
         .flags()
@@ -86,12 +100,24 @@ pub fn resident(address: usize, is_user: bool) -> Option<(Range<usize>, *const u
         .then(|| (page, direct_map(target(entry)).cast_const()))
 }
 
+/// Where the running program's instructions are.
+#[inline(always)]
+pub fn running_code() -> Range<usize> {
+    let [start, end] = cpu::current().user_code.get();
+    start..end
+}
+
 /// Leaves the running address space, so that it can be dropped or run elsewhere.
 pub fn activate_kernel() {
     activate(boot::page_table());
 }
 
+fn active_root() -> usize {
+    Cr3::read_raw().0.start_address().as_u64() as usize
+}
+
 fn activate(root: usize) {
+    cpu::current().user_stack.set(STACK.end);
     // SAFETY: every root maps the kernel alike.
     unsafe {
         Cr3::write(PhysFrame::containing_address(PhysAddr::new(root as u64)), Cr3Flags::empty())
@@ -104,6 +130,11 @@ fn pages(start: usize, length: usize) -> Result<impl Iterator<Item = usize>> {
     Ok((page_of(start)..end).step_by(PAGE_SIZE))
 }
 
+/// The same, for a change that the stack must not undergo.
+fn pages_below_stack(start: usize, length: usize) -> Result<impl Iterator<Item = usize>> {
+    if start.saturating_add(length) > STACK.start { Err(EINVAL) } else { pages(start, length) }
+}
+
 impl AddressSpace {
     pub fn new() -> Result<Self> {
         let root = allocate_frame()?;
@@ -112,11 +143,13 @@ impl AddressSpace {
         for index in USER_ENTRIES..512 {
             ours[index] = kernels[index].clone();
         }
-        Ok(Self { root, heap: 0..0, next_mmap: MMAP_START })
+        Ok(Self { root, heap: 0..0, code: 0..0, stack_bottom: STACK.end, next_mmap: MMAP_START })
     }
 
     pub fn activate(&self) {
         activate(self.root);
+        cpu::current().user_stack.set(self.stack_bottom);
+        cpu::current().user_code.set([self.code.start, self.code.end]);
     }
 
     /// Maps zeroes wherever the range has no page yet.
@@ -155,7 +188,7 @@ impl AddressSpace {
     }
 
     pub fn unmap(&mut self, start: usize, length: usize) -> Result<()> {
-        for page in pages(start, length)? {
+        for page in pages_below_stack(start, length)? {
             if let Some(entry) = find(self.root, page) {
                 let frame = target(entry);
                 entry.set_unused();
@@ -168,19 +201,24 @@ impl AddressSpace {
     }
 
     pub fn protect(&mut self, start: usize, length: usize, protection: Protection) -> Result<()> {
-        for page in pages(start, length)? {
+        for page in pages_below_stack(start, length)? {
             find(self.root, page).ok_or(ENOMEM)?.set_flags(protection.flags());
             tlb::flush(VirtAddr::new(page as u64));
         }
         Ok(())
     }
 
-    /// Maps the page at `address`, if it is a missing page of the stack.
+    /// Extends the stack down to `address`, if that is below it and within its limit.
     pub fn grow_stack(&mut self, address: usize) -> Result<()> {
-        if !STACK.contains(&address) || find(self.root, address).is_some() {
+        if !(STACK.start..self.stack_bottom).contains(&address) {
             return Err(EFAULT);
         }
-        self.map(address, 1, Protection::DATA)
+        self.map(address, self.stack_bottom - address, Protection::DATA)?;
+        self.stack_bottom = page_of(address);
+        if active_root() == self.root {
+            cpu::current().user_stack.set(self.stack_bottom);
+        }
+        Ok(())
     }
 
     /// Fails unless the user may read, or write, the whole range.
@@ -207,7 +245,8 @@ impl AddressSpace {
 
     pub fn duplicate(&self) -> Result<Self> {
         let mut copy = Self::new()?;
-        (copy.heap, copy.next_mmap) = (self.heap.clone(), self.next_mmap);
+        (copy.heap, copy.code) = (self.heap.clone(), self.code.clone());
+        (copy.stack_bottom, copy.next_mmap) = (self.stack_bottom, self.next_mmap);
         visit(self.root, 39, 0, &mut |address, entry| {
             let Some(address) = address else { return Ok(()) };
             let frame = copy.map_page(address, entry.flags())?;

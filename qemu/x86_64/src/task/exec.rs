@@ -16,7 +16,7 @@ use spin::mutex::SpinMutex;
 use zerocopy::IntoBytes;
 
 use super::process::Life;
-use super::{Task, current, scheduler};
+use super::{current, scheduler};
 use crate::arch::context::{self, FloatState};
 use crate::arch::trap::{self, TrapFrame};
 use crate::errno::{E2BIG, EACCES, ENOEXEC, Result};
@@ -30,7 +30,7 @@ type Elf<'a> = ElfBytes<'a, LittleEndian>;
 pub struct Program {
     pub space: Arc<SpinMutex<AddressSpace>>,
     pub frame: TrapFrame,
-    code: Code,
+    pub code: Code,
 }
 
 /// Where a program's instructions came from and where they are.
@@ -54,7 +54,7 @@ pub fn execute(
     let old_space = trap::with_chain(ptr::null(), || {
         program.space.lock().activate();
         *frame = program.frame.clone();
-        program.announce(task, arguments);
+        profiler::task_executed(task.id, arguments, &program.code);
         mem::replace(&mut task.process.lock().space, program.space.clone())
     });
     drop(old_space);
@@ -105,6 +105,7 @@ impl Program {
         if !code.addresses.contains(&entry) {
             return Err(ENOEXEC);
         }
+        space.code = code.addresses.clone();
         let auxiliary = [
             (AT_PHDR, file_start.unwrap_or(0).wrapping_add(elf.ehdr.e_phoff as usize)),
             (AT_PHENT, elf.ehdr.e_phentsize.into()),
@@ -117,13 +118,6 @@ impl Program {
         ];
         let sp = build_stack(&mut space, [arguments, environment], &auxiliary)?;
         Ok(Self { space: Arc::new(SpinMutex::new(space)), frame: TrapFrame::user(entry, sp), code })
-    }
-
-    /// Records that a task now runs this program.
-    pub fn announce(&self, task: &Task, arguments: &[String]) {
-        task.code[0].store(self.code.addresses.start, Relaxed);
-        task.code[1].store(self.code.addresses.end, Relaxed);
-        profiler::task_executed(task.id, arguments, &self.code);
     }
 }
 
@@ -168,7 +162,7 @@ fn build_stack(
     }
     words.extend(auxiliary.iter().flat_map(|&(key, value)| [key as usize, value]));
     let sp = (text_start - words.as_bytes().len()) & !15;
-    space.map(sp, STACK.end - sp, Protection::DATA)?;
+    space.grow_stack(sp)?;
     space.fill(sp, words.as_bytes())?;
     space.fill(text_start, &text)?;
     Ok(sp)

@@ -10,8 +10,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
 use core::mem::MaybeUninit;
-use core::ops::Range;
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 use spin::mutex::SpinMutex;
 
@@ -34,8 +33,6 @@ pub struct Task {
     pub signals: SpinMutex<Signals>,
     /// Bit n allows CPU n.
     pub affinity: AtomicUsize,
-    /// The start and end of the program's code, where an NMI handler can read them.
-    code: [AtomicUsize; 2],
     /// It sleeps until `wake_all` has been called this often, or until `wake_at_ns`.
     wake_at_generation: AtomicU64,
     wake_at_ns: AtomicU64,
@@ -57,27 +54,9 @@ impl Task {
     }
 }
 
-/// The running task, or `None` in the idle loop.
-#[inline]
-fn running() -> Option<&'static Task> {
-    // SAFETY: the scheduler holds a reference to the task for as long as it runs.
-    unsafe { cpu::current().task.get().as_ref() }
-}
-
-/// 0 in the idle loop.
-#[inline]
-pub fn running_id() -> u32 {
-    running().map_or(0, |task| task.id)
-}
-
-/// Where the running program's instructions are.
-#[inline]
-pub fn running_code() -> Range<usize> {
-    running().map_or(0..0, |task| task.code[0].load(Relaxed)..task.code[1].load(Relaxed))
-}
-
 pub fn current() -> &'static Task {
-    running().expect("called by a task")
+    // SAFETY: the scheduler holds a reference to the task for as long as it runs.
+    unsafe { cpu::current().task.get().as_ref() }.expect("called by a task")
 }
 
 pub fn find(id: u32) -> Option<Arc<Task>> {

@@ -59,7 +59,7 @@ pub fn spawn_init() {
     let (name, space) = (String::from("sh"), program.space.clone());
     let process = Process { name, space, files, directory: "/".into(), life: Life::Running };
     let task = create(None, process, program.frame.clone()).expect("there is room");
-    program.announce(&task, &arguments);
+    profiler::task_executed(task.id, &arguments, &program.code);
     scheduler::enqueue(task);
 }
 
@@ -76,9 +76,6 @@ fn create(parent: Option<&Task>, process: Process, frame: TrapFrame) -> Result<A
     }
     LAST_ID.store(id, Relaxed);
 
-    let inherit = |field: fn(&Task) -> &AtomicUsize, default| {
-        AtomicUsize::new(parent.map_or(default, |parent| field(parent).load(Relaxed)))
-    };
     let float = if parent.is_some() { FloatState::read() } else { FloatState::INITIAL };
     let thread_pointer = context::thread_pointer();
     let task = Arc::new(Task {
@@ -86,8 +83,7 @@ fn create(parent: Option<&Task>, process: Process, frame: TrapFrame) -> Result<A
         parent: AtomicU32::new(parent.map_or(0, |parent| parent.id)),
         process: SpinMutex::new(process),
         signals: SpinMutex::new(parent.map_or(Signals::DEFAULT, |p| p.signals.lock().for_child())),
-        affinity: inherit(|task| &task.affinity, usize::MAX),
-        code: [inherit(|task| &task.code[0], 0), inherit(|task| &task.code[1], 0)],
+        affinity: AtomicUsize::new(parent.map_or(usize::MAX, |p| p.affinity.load(Relaxed))),
         wake_at_generation: AtomicU64::new(0),
         wake_at_ns: AtomicU64::new(0),
         saved_sp: AtomicUsize::new(0),

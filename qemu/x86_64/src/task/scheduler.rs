@@ -152,11 +152,13 @@ fn run_task(task: Arc<Task>) {
     task.context.lock().float.restore();
     context::set_thread_pointer(task.context.lock().thread_pointer);
     task.space().lock().activate();
-    cpu.set_task_stack(task.stack_top().addr());
+    cpu::set_task_stack(task.stack_top().addr());
     cpu.task.set(Arc::as_ptr(&task));
+    cpu.task_id.set(task.id);
     // SAFETY: the task was in the queue, so it is switched out and no other CPU has it.
     unsafe { context::switch(cpu.scheduler_sp.as_ptr(), task.saved_sp.load(Relaxed)) };
     cpu.task.set(ptr::null());
+    cpu.task_id.set(0);
     space::activate_kernel();
 
     let mut context = task.context.lock();

@@ -9,7 +9,8 @@ use crate::shared;
 use crate::system::{cycles, in_kernel};
 
 pub const PERIOD_US: u32 = 100;
-pub const DEPTHS: [usize; 3] = [1, 16, 64];
+/// Both are well inside the depth limit.
+pub const DEPTHS: [usize; 2] = [16, 48];
 /// The 200M instructions come in pieces, so that a ring is never half full.
 pub const ROUNDS: usize = 10;
 const MICROSECONDS_PER_ROUND: usize = 20_000;
