@@ -9,6 +9,8 @@
 
 static kernel_prof *prof;
 
+KERNEL_PROF_RESERVE_UNWIND_TABLE(12 * 1024);
+
 static void set_timer(uint32_t period_us) {
     TIMER0_RELOAD = UINT32_MAX; /* After firing, it counts how late its handler is. */
     TIMER0_VALUE = period_us * CYCLES_PER_US;
@@ -37,6 +39,8 @@ bool profiler_init(void) {
         .tasks = 8,
         .stacks = {.start = ram_start, .end = ram_end},
         .code = {.start = text_start, .end = text_end},
+        .unwind_table = kernel_prof_unwind_table,
+        .unwind_table_size = sizeof kernel_prof_unwind_table,
         .task = describe_current_task,
         .set_timer = set_timer,
     };

@@ -45,7 +45,6 @@ end boot
 
     .text
 function trap_entry
-    .cfi_undefined ra
     addi sp, sp, -144
     each_trap_register sd
     csrr t0, mepc
@@ -59,7 +58,6 @@ end trap_entry
 
 /* switch_context(from, to). Half way through, the registers belong to neither task. */
 function switch_context
-    .cfi_undefined ra
     each_task_register sd, a0
     each_task_register ld, a1
     ret

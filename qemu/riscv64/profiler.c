@@ -7,6 +7,8 @@ enum { PERIOD_US = 200 };
 
 static kernel_prof *prof;
 
+KERNEL_PROF_RESERVE_UNWIND_TABLE(16 * 1024);
+
 static size_t hart(void) { return READ_CSR(mhartid); }
 static uint64_t now(void) { return CLINT_TIME; }
 
@@ -33,6 +35,8 @@ bool profiler_init(void) {
         .device = true,
         .stacks = {.start = data_start, .end = data_end},
         .code = {.start = text_start, .end = text_end},
+        .unwind_table = kernel_prof_unwind_table,
+        .unwind_table_size = sizeof kernel_prof_unwind_table,
         .cpu = hart,
         .now = now,
         .clock_hz = CLOCK_HZ,

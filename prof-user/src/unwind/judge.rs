@@ -6,7 +6,6 @@
 
 use std::collections::BTreeMap;
 
-use super::Analysis;
 use super::cfi::{Claim, Claims};
 use super::decode::{Code, Flow};
 use super::machine::Machine;
@@ -14,6 +13,7 @@ use super::routines::{Label, Origin, Routine};
 use super::rule::{Layout, Row, Rule};
 use super::state::{Kept, State, Value};
 use super::trace::{Exit, Subject, Trace};
+use super::{Analysis, epilogue};
 
 /// Larger routines are left unknown, which bounds the time and memory that one takes.
 const MAX_ROUTINE_SIZE: u64 = 1 << 19;
@@ -89,7 +89,7 @@ impl Analysis {
         let start = subject.range.start;
         let state = match subject.claims {
             Some(claims) => claims.at(start).state(self.machine),
-            None => Some(State::at_entry(self.machine)),
+            None => self.epilogue(start).or(Some(State::at_entry(self.machine))),
         };
         let trace = Trace::run(subject, start, state, true);
         let label = Label { address: start, is_function: true };
@@ -170,6 +170,9 @@ impl Analysis {
         }
         let is_proven = any(&|exit| match *exit {
             Exit::Return => true,
+            Exit::Away(Some(target), sp) => {
+                self.epilogue(target).is_some_and(|tail| tail.sp() == sp)
+            }
             Exit::TailCall(None) => has_claims,
             Exit::TailCall(Some(target)) => {
                 has_claims || entry.is_function && self.starts_routine(target)
@@ -189,7 +192,7 @@ impl Analysis {
             };
             let is_leaf = || trace.instructions.values().all(|i| !matches!(i.flow, Flow::Call(_)));
             entry.is_function
-                && !any(&|exit| matches!(exit, Exit::Away))
+                && !any(&|exit| matches!(exit, Exit::Away(..)))
                 && (self.machine == Machine::Thumb
                     || is_described && is_leaf()
                     || trace.instructions.keys().any(prepares_to_call))
@@ -240,6 +243,11 @@ impl Analysis {
         }
         layout.return_address.slot = None;
         Some(Rule::Trap { layout, pc: self.machine.entry_sp() })
+    }
+
+    fn epilogue(&self, address: u64) -> Option<State> {
+        self.machine.link()?;
+        epilogue::entry_state(self.routines.section(address)?, address)
     }
 
     pub(super) fn starts_routine(&self, address: u64) -> bool {

@@ -7,6 +7,7 @@
 
 mod cfi;
 mod decode;
+mod epilogue;
 mod judge;
 mod machine;
 mod routines;

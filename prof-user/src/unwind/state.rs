@@ -105,7 +105,8 @@ impl State {
         }
     }
 
-    fn step(&mut self, effect: Effect) {
+    /// Runs one effect, and gives the register that it wrote.
+    pub fn step(&mut self, effect: Effect) -> Option<Register> {
         let (to, value) = match effect {
             Effect::Clobber(to) => (to, Value::Unknown),
             Effect::Constant { to, value } => (to, constant(value)),
@@ -146,13 +147,14 @@ impl State {
                         self.save(kept, address);
                     }
                 }
-                return;
+                return None;
             }
         };
         self.set(to, value);
+        Some(to)
     }
 
-    fn address(&self, base: Register, offset: i64) -> Option<i32> {
+    pub fn address(&self, base: Register, offset: i64) -> Option<i32> {
         (i64::from(self.frame(base)?) + offset).try_into().ok()
     }
 

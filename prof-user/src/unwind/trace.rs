@@ -57,8 +57,8 @@ pub(super) enum Exit {
     BadReturn,
     /// A jump with no frame left, to this address if it is known.
     TailCall(Option<u64>),
-    /// Into other code, with the frame in place.
-    Away,
+    /// Into other code with the frame in place: to this address, with the stack pointer here.
+    Away(Option<u64>, Option<i32>),
     /// From a trap, with the stack pointer here if it is known.
     TrapReturn(Option<i32>),
 }
@@ -300,8 +300,13 @@ impl<'a> Trace<'a> {
     pub fn exits(&self) -> Vec<Exit> {
         let outside = |address: u64| !self.subject.range.contains(&address);
         let exit = |(address, instruction, state): (u64, &Instruction, State)| {
-            let leave =
-                |target| if state.has_no_frame() { Exit::TailCall(target) } else { Exit::Away };
+            let leave = |target| {
+                if state.has_no_frame() {
+                    Exit::TailCall(target)
+                } else {
+                    Exit::Away(target, state.sp())
+                }
+            };
             let next = address + u64::from(instruction.length);
             match instruction.flow {
                 Flow::Return(through) | Flow::Indirect(through)

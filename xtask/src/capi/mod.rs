@@ -107,6 +107,10 @@ fn cross(triple: &str) -> Result<Cross> {
     if compiled.starts_with("thumbv6m") || compiled.starts_with("riscv32imc") {
         flags.push("--cfg=portable_atomic_unsafe_assume_single_core");
     }
+    if compiled.starts_with("riscv") {
+        // Outlined code returns through t0, which a sample does not hold.
+        flags.push("-Cllvm-args=-enable-machine-outliner=never");
+    }
     if compiled.starts_with("i586") {
         flags.push("-Crelocation-model=static");
     }

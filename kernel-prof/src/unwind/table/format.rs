@@ -16,7 +16,7 @@ pub const SYMBOL: &str = "kernel_prof_unwind_table";
 /// Its last byte is the format's version.
 pub const MAGIC: [u8; 4] = *b"KPU\x01";
 /// The bytes of code for each entry of the index.
-pub const PAGE: usize = 256;
+pub const PAGE: usize = 128;
 /// The bytes of code for each checksum.
 pub const PIECE: usize = 1024;
 

@@ -5,8 +5,38 @@ use crate::unwind::machine::{Machine, Register, SCRATCH};
 
 const RA: Register = 1;
 const SP: Register = 2;
+/// The link register of millicode, such as `-msave-restore` and the outliner of `-Oz` make.
+const T0: Register = 5;
+/// The most instructions in a piece of millicode.
+const MAX_MILLICODE: usize = 64;
 
 pub(super) fn decode(code: &Code, address: u64) -> Option<Instruction> {
+    let mut out = one(code, address)?;
+    // Millicode works on its caller's frame, so it counts as part of the call.
+    if let (Flow::Call(target), [Effect::Clobber(T0)]) = (&out.flow, &out.effects[..]) {
+        let effects = target.and_then(|target| millicode(code, target));
+        out.effects.extend(effects.unwrap_or_else(|| vec![Effect::Clobber(SP)]));
+        out.flow = Flow::Next;
+    }
+    Some(out)
+}
+
+fn millicode(code: &Code, mut address: u64) -> Option<Vec<Effect>> {
+    let mut effects = Vec::new();
+    for _ in 0..MAX_MILLICODE {
+        let instruction = one(code, address)?;
+        effects.extend(instruction.effects);
+        address = match instruction.flow {
+            Flow::Next | Flow::Nop => address + u64::from(instruction.length),
+            Flow::Jump(target) => target,
+            Flow::Return(T0) => return Some(effects),
+            _ => return None,
+        };
+    }
+    None
+}
+
+fn one(code: &Code, address: u64) -> Option<Instruction> {
     let first = code.halfword(address)?;
     let wide = code.machine == Machine::Riscv64;
     if first & 3 != 3 {
@@ -37,14 +67,11 @@ fn gather(code: u32, parts: &[(u32, u32, u32)]) -> u32 {
 fn jump(out: &mut Instruction, link: Register, target: Option<u64>, through: Register) {
     out.flow = match (link, target) {
         (SCRATCH, Some(target)) => Flow::Jump(target),
-        (SCRATCH, None) if through == RA => Flow::Return(RA),
+        (SCRATCH, None) if through == RA || through == T0 => Flow::Return(through),
         (SCRATCH, None) => Flow::Indirect(through),
-        (RA, _) => Flow::Call(target),
-        // Millicode, such as `-msave-restore`'s, builds its caller's frame.
         _ => {
-            out.clobber(link);
-            out.clobber(SP);
-            Flow::Next
+            out.effects.extend((link != RA).then_some(Effect::Clobber(link)));
+            Flow::Call(target)
         }
     };
 }

@@ -12,7 +12,13 @@ pub const BOARD: Board = Board {
     name: "cortex-m4f",
     language: Language::C(
         "thumbv7em-none-eabihf",
-        &["-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"],
+        &[
+            "-mcpu=cortex-m4",
+            "-mthumb",
+            "-mfloat-abi=hard",
+            "-mfpu=fpv4-sp-d16",
+            "-fomit-frame-pointer",
+        ],
     ),
     architecture: "arm",
     cpus: 1,
@@ -24,6 +30,7 @@ pub const BOARD: Board = Board {
 /// The guest.
 pub const GUEST: Guest = guest!(tests![
     split_is_found_under_each_tasks_name,
+    every_stack_is_whole_without_frame_pointers,
     every_kind_of_exception_frame_gives_the_true_sp,
     sampling_leaves_the_lazy_fpu_state_alone,
 ]);
@@ -39,6 +46,20 @@ fn split_is_found_under_each_tasks_name() -> Result<()> {
         ensure!(strays == 0, "{strays} samples of {work} are not in the task {task}");
     }
     run.expect_no_loss()
+}
+
+fn every_stack_is_whole_without_frame_pointers() -> Result<()> {
+    let run = RUN.get()?;
+    let path = |task, work| ["task_entry", task, work];
+    expect_split(
+        &run.capture.folded(&[])?,
+        [
+            &path("filter_task", "work_60"),
+            &path("control_task", "work_30"),
+            &path("checksum_task", "work_10"),
+        ],
+    )?;
+    run.expect_whole_stacks(&["task_entry", "reset", "run_on_process_stack", "pendsv_handler"], &[])
 }
 
 fn every_kind_of_exception_frame_gives_the_true_sp() -> Result<()> {

@@ -38,7 +38,7 @@ pub struct Board {
 pub enum Language {
     /// By cargo, for this target, with frame pointers.
     Rust(&'static str),
-    /// By GCC, with the C library for this target, and these flags.
+    /// By GCC, with the C library for this target, and these flags. It walks by table.
     C(&'static str, &'static [&'static str]),
 }
 
@@ -94,6 +94,7 @@ impl Board {
                     &[flags, variant.flags].concat(),
                     built.path(),
                 )?;
+                crate::prof::fill_unwind_table(built.path())?;
                 super::publish(self.name, built.path(), &name)
             }
         }
@@ -187,6 +188,20 @@ impl Profiled {
             .lines()
             .find_map(value)
             .with_context(|| format!("the guest printed no {label:?}"))
+    }
+
+    /// Fails unless every stack goes back to one of `roots`, or ends flagged in one of `switchers`.
+    fn expect_whole_stacks(&self, roots: &[&str], switchers: &[&str]) -> Result<()> {
+        for (frames, weight) in self.capture.folded(&["--idle", "stacks", "--no-inline"])?.0 {
+            let frames: Vec<&str> =
+                frames.iter().map(String::as_str).filter(|&name| name != "[idle]").collect();
+            let is_whole = match frames[..] {
+                ["[gap]", switcher, ..] => switchers.contains(&switcher),
+                _ => roots.contains(&frames[0]) && !frames.contains(&"[gap]"),
+            };
+            ensure!(is_whole, "{weight} samples have the stack {}", frames.join(";"));
+        }
+        Ok(())
     }
 
     /// Fails unless every sample that was taken arrived intact.

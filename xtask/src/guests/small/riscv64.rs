@@ -12,7 +12,7 @@ pub const BOARD: Board = Board {
     name: "riscv64",
     language: Language::C(
         "riscv64gc-unknown-none-elf",
-        &["-march=rv64gc", "-mabi=lp64d", "-mcmodel=medany", "-fno-omit-frame-pointer"],
+        &["-march=rv64gc", "-mabi=lp64d", "-mcmodel=medany", "-fomit-frame-pointer"],
     ),
     architecture: "riscv64",
     cpus: 2,
@@ -23,6 +23,7 @@ pub const BOARD: Board = Board {
 /// The guest.
 pub const GUEST: Guest = guest!(tests![
     split_is_found_under_the_true_callers,
+    every_stack_is_whole_without_frame_pointers,
     both_harts_and_every_task_are_sampled,
     every_tick_is_accounted_for,
 ]);
@@ -35,6 +36,10 @@ fn split_is_found_under_the_true_callers() -> Result<()> {
         &RUN.get()?.capture.folded(&[])?,
         [&path("parse", "work_60"), &path("route", "work_30"), &path("reply", "work_10")],
     )
+}
+
+fn every_stack_is_whole_without_frame_pointers() -> Result<()> {
+    RUN.get()?.expect_whole_stacks(&["task_entry", "boot"], &["switch_context"])
 }
 
 fn both_harts_and_every_task_are_sampled() -> Result<()> {
