@@ -170,9 +170,9 @@ fn stale_code_addresses_on_the_stack_never_become_frames() {
     let stack = "after_callback after_callback 3 after_mid @6 after_main 0 after_start";
     assert_eq!(machine.show("at_frameless_body", "@4", stack), "_start;main;[gap];frameless");
     // Here rbp points at data that looks like a chain.
-    let stack = "@4 after_mid 0 after_callback @6 after_main 0 after_start";
-    assert_eq!(machine.show("at_greedy_body", "@2", stack), "[gap];mid;greedy");
-    assert_eq!(machine.with_table().show("at_greedy_body", "@2", stack), "_start;main;mid;greedy");
+    let stack = "@2 after_mid @4 after_main 0 after_start 0 after_callback";
+    assert_eq!(machine.show("at_greedy_body", "@6", stack), "[gap];mid;greedy");
+    assert_eq!(machine.with_table().show("at_greedy_body", "@6", stack), "_start;main;mid;greedy");
 }
 
 #[test]

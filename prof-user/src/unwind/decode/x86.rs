@@ -36,6 +36,14 @@ impl Operands<'_> {
         let target = self.decoded.near_branch_target();
         out.flow = match (self.decoded.mnemonic(), self.decoded.flow_control()) {
             (Nop | Int3, _) => Flow::Nop,
+            // Assemblers pad i686 code with `lea esi, [esi + 0]`.
+            (Lea, _)
+                if self
+                    .memory(1)
+                    .is_some_and(|from| Some(from) == self.register(0).zip(Some(0))) =>
+            {
+                Flow::Nop
+            }
             (Iretd | Iretq, _) => Flow::TrapReturn,
             (Sysret | Sysretq | Sysexit | Sysexitq, _) => {
                 out.clobber(sp);
