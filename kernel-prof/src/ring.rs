@@ -47,16 +47,17 @@ impl<'a, C: Cell> Ring<'a, C> {
         // Acquire: pairs with the Release in `pop`. The consumer is done with the words it freed.
         let tail = self.tail.load(Acquire);
         let end = if head >= tail { self.words.len() } else { tail - 1 };
-        let new_head = match self.words.get(head..end).and_then(&mut write) {
-            Some(length) => head + length,
-            None if head < tail => return None,
-            None => {
-                cold_path();
-                let length = write(self.words.get(..tail.checked_sub(1)?)?)?;
-                self.words.get(head).inspect(|skipped| skipped.store(0, Relaxed));
-                length
-            }
-        };
+        let new_head =
+            match self.words.get(..end).and_then(|words| words.get(head..)).and_then(&mut write) {
+                Some(length) => head + length,
+                None if head < tail => return None,
+                None => {
+                    cold_path();
+                    let length = write(self.words.get(..tail.checked_sub(1)?)?)?;
+                    self.words.get(head).inspect(|skipped| skipped.store(0, Relaxed));
+                    length
+                }
+            };
         // Release: pairs with the Acquire in `peek`. Who sees the new head sees the record.
         self.head.store(new_head, Release);
         Some(self.distance(tail, new_head))

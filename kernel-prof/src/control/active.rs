@@ -44,7 +44,6 @@ bitflags! {
         const HISTOGRAM = 2;
         const FILTERED = 4;
         const FOLLOWS_CHILDREN = 8;
-        const FIXED_INTERVAL = 16;
     }
 }
 
@@ -76,7 +75,10 @@ pub(crate) struct Active {
     listeners: [AtomicU8; 8],
     run: AtomicU8,
     mode: Word,
-    interval_us: Word,
+    /// The shortest interval less `DEFAULT_PERIOD_US`, so that zeroes are a sane start.
+    shortest_us: Word,
+    /// How many whole numbers of microseconds an interval may be.
+    choices: Word,
     periods: [Word; MAX_EVENTS],
     pub(crate) session: Word,
     pub(crate) task_id_count: Word,
@@ -127,12 +129,18 @@ impl Active {
         self.periods.get(event).map_or(0, Word::get)
     }
 
+    /// The shortest interval, and how many there are to choose from.
+    #[inline(always)]
+    pub(crate) fn intervals(&self) -> (u32, u32) {
+        let shortest = (self.shortest_us.get() as u32).wrapping_add(DEFAULT_PERIOD_US);
+        (shortest, self.choices.get() as u32)
+    }
+
+    /// The mean interval.
     #[inline(always)]
     pub(crate) fn interval_us(&self) -> u32 {
-        match self.interval_us.get() as u32 {
-            0 => DEFAULT_PERIOD_US,
-            period => period,
-        }
+        let (shortest, choices) = self.intervals();
+        shortest.wrapping_add(choices / 2)
     }
 
     #[cold]
@@ -162,10 +170,12 @@ impl Active {
         mode.set(Mode::HISTOGRAM, config.section.has(section_flag::HISTOGRAM));
         mode.set(Mode::FILTERED, config.tasks.len() + config.processes.len() != 0);
         mode.set(Mode::FOLLOWS_CHILDREN, config.follows_children);
-        mode.set(Mode::FIXED_INTERVAL, config.section.has(section_flag::FIXED_INTERVAL));
         self.mode.set(mode.bits());
         self.session.set(session as usize);
-        self.interval_us.set(interval_us.unwrap_or(0) as usize);
+        let period = interval_us.unwrap_or(DEFAULT_PERIOD_US);
+        let choices = if config.section.has(section_flag::FIXED_INTERVAL) { 1 } else { period | 1 };
+        self.shortest_us.set((period - choices / 2).wrapping_sub(DEFAULT_PERIOD_US) as usize);
+        self.choices.set(choices as usize);
         for (index, (event, period)) in
             config.section.events().iter().zip(&self.periods).enumerate()
         {

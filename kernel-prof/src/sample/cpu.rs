@@ -32,6 +32,8 @@ pub struct Cpu {
     /// Lateness that has not yet added up to a whole tick, in microseconds.
     pub(crate) lateness: Word,
     pub(crate) random: Word,
+    /// Where the last sample found its task.
+    pub(crate) task_slot: Word,
     /// Samples that were due inside another entry, by level.
     pub(crate) nested: [Word; LEVELS - 1],
     /// Occurrences of each event, by level. Control zeroes them between sessions.

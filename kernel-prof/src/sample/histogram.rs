@@ -4,7 +4,6 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::cpu::Cpu;
-use crate::Registers;
 use crate::wire::FULL_BIN;
 
 /// Saturating hit counters over one range of code, in memory that the caller provides.
@@ -71,9 +70,9 @@ pub(crate) fn take(counter: &AtomicU32) -> u32 {
 
 /// Counts a sample in the first histogram that covers it.
 #[inline(always)]
-pub(super) fn count(histograms: &[Histogram<'_>], cpu: &Cpu, registers: &Registers) {
-    let counter = histograms.iter().find_map(|histogram| histogram.counter(registers.pc));
-    match counter.filter(|_| !registers.user).map(increment) {
+pub(super) fn count(histograms: &[Histogram<'_>], cpu: &Cpu, pc: usize, is_user: bool) {
+    let counter = histograms.iter().find_map(|histogram| histogram.counter(pc));
+    match counter.filter(|_| !is_user).map(increment) {
         Some(true) => cpu.binned.add(1),
         Some(false) => cpu.lost.add(1),
         None => cpu.filtered.add(1),

@@ -2,7 +2,6 @@
 
 use super::cpu::Cpu;
 use super::record::{LATE, MAX_MISSED, MISSED_SHIFT};
-use crate::control::active::Mode;
 use crate::{Kernel, Profiler, Storage};
 
 impl<K: Kernel, S: Storage> Profiler<K, S> {
@@ -12,20 +11,16 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// the cycle of work that has the same period, and the mean is the period.
     #[inline]
     pub fn next_interval_us(&self) -> u32 {
-        let period = self.active.interval_us();
-        let cpu = self.kernel.cpu();
-        let lane = self.memory.lane(cpu);
-        let Some(lane) = lane.filter(|_| !self.active.mode().contains(Mode::FIXED_INTERVAL)) else {
-            return period;
+        let (shortest, choices) = self.active.intervals();
+        let Some(lane) = self.memory.lane(self.kernel.cpu()) else {
+            return self.active.interval_us();
         };
-        // A linear congruential generator (the constants of Numerical Recipes), whose high bits are
-        // the good ones. Its increment is odd and differs between CPUs.
-        let increment = (2 * cpu as u32 + 1).wrapping_mul(1_013_904_223);
-        let random = (lane.cpu.random.get() as u32).wrapping_mul(1_664_525).wrapping_add(increment);
+        // A linear congruential generator (the constants of Numerical Recipes), whose high bits
+        // are the good ones.
+        let random = lane.cpu.random.get() as u32;
+        let random = random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         lane.cpu.random.set(random as usize);
-        let draw = (u64::from(random) * u64::from(period | 1)) >> 32;
-        // `check` keeps the period to half of what a `u32` holds.
-        (period - period / 2).wrapping_add(draw as u32)
+        shortest.wrapping_add(((u64::from(random) * u64::from(choices)) >> 32) as u32)
     }
 
     /// The record flags of a late tick. Fractions of a period carry over, so that in the long run

@@ -30,7 +30,14 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// The sample then also stands for the ticks that were missed.
     #[inline(always)]
     pub fn tick_late(&self, registers: &Registers, late_us: u32) {
-        self.fire(Source::TIMER, self.active.armed(Source::TIMER), registers, late_us);
+        match self.active.armed(Source::TIMER) {
+            0 => {}
+            // The usual session is worth a copy of the path, where there is room for one.
+            1 if cfg!(target_pointer_width = "64") => {
+                self.enter(Source::TIMER, 0, registers, late_us)
+            }
+            events => self.fire(Source::TIMER, events, &{ *registers }, late_us),
+        }
     }
 
     /// Reports one software event, and samples the caller's stack if one is due. Unless the
@@ -60,7 +67,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     }
 
     /// Counts and samples each event that has its bit in `events`.
-    #[inline(always)]
+    /// A microcontroller usually has one caller, and saves much stack by inlining it.
+    #[cfg_attr(target_pointer_width = "64", inline(never))]
     fn fire(&self, source: Source, mut events: u8, registers: &Registers, late_us: u32) {
         while events != 0 {
             self.enter(source, events.trailing_zeros() as usize, registers, late_us);
@@ -68,8 +76,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         }
     }
 
-    /// A microcontroller usually has one caller, and saves much stack by inlining it.
-    #[cfg_attr(target_pointer_width = "64", inline(never))]
+    #[inline(always)]
     fn enter(&self, source: Source, event: usize, registers: &Registers, late_us: u32) {
         let cpu = self.kernel.cpu();
         let Some(lane) = self.memory.lane(cpu) else {
@@ -114,7 +121,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         state.user_hits.add(usize::from(registers.user));
 
         let is_plain = !self.active.mode().intersects(Mode::FILTERED.union(Mode::HISTOGRAM));
-        if !(is_plain && state.stalled_at.get() == 0 || self.screen(registers)) {
+        if !(is_plain && state.stalled_at.get() == 0 || self.screen(registers.pc, registers.user)) {
             return;
         }
         let mut flags = event << record::EVENT_SHIFT;
@@ -124,7 +131,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         }
         match lane.ring().push(
             #[inline(always)]
-            |room| self.write(room, flags, registers),
+            |room| self.write(state, room, flags, registers),
         ) {
             Some(used) => {
                 state.stored.add(1);
@@ -138,7 +145,13 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
 
     /// Writes a sample, and gives its length if it fits.
     #[cfg_attr(target_pointer_width = "64", inline(always))]
-    fn write(&self, room: &[Word], mut flags: usize, registers: &Registers) -> Option<usize> {
+    fn write(
+        &self,
+        state: &Cpu,
+        room: &[Word],
+        mut flags: usize,
+        registers: &Registers,
+    ) -> Option<usize> {
         // Firmware without tasks saves five words a sample. Elsewhere the test would cost more.
         let has_task = WIDE == 1 || self.kernel.task().with_idle(false) != Task::new(0);
         let (header, stack) = room.split_at_checked(record::header_length(has_task))?;
@@ -146,14 +159,14 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             header.len() + unwind::capture(&self.kernel, &self.good_table, registers, stack)?;
         let task = self.kernel.task();
         flags |= if task.idle { record::IDLE } else { 0 };
-        let serial = self.serial_of(task.id);
+        let serial = self.serial_of(task.id, &state.task_slot);
         Context { flags, time: self.kernel.now(), serial, task }.write(header, length)
     }
 
     /// Deals with a sample that is filtered out, goes to a histogram or follows a loss, and says
     /// whether it is still to be stored.
     #[cold]
-    fn screen(&self, registers: &Registers) -> bool {
+    fn screen(&self, pc: usize, is_user: bool) -> bool {
         let (cpu, task) = (self.kernel.cpu(), self.kernel.task());
         let Some(lane) = self.memory.lane(cpu) else { return false };
         let (mode, state, ring) = (self.active.mode(), lane.cpu, lane.ring());
@@ -162,7 +175,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             return false;
         }
         if mode.contains(Mode::HISTOGRAM) {
-            histogram::count(self.kernel.histograms(cpu), state, registers);
+            histogram::count(self.kernel.histograms(cpu), state, pc, is_user);
             return false;
         }
         if state.stalled_at.get() != 0 {

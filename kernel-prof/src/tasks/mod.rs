@@ -14,7 +14,7 @@ use info::{Detail, TaskInfo, Text};
 use table::{Entry, Index, Slot, Table};
 use zerocopy::FromZeros;
 
-use crate::sync::SharedU32;
+use crate::sync::{SharedU32, Word};
 use crate::wire::task_flag::{EXECUTED, HAS_PARENT};
 use crate::{Kernel, Profiler, Storage, Task};
 
@@ -204,23 +204,25 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         Table { slots: self.memory.tables().details, index: &self.registry.details }
     }
 
-    /// The serial of a live task, or 0.
+    /// The serial of a live task, or 0. `last_slot` remembers where this CPU last found one.
     #[inline(always)]
-    pub(crate) fn serial_of(&self, id: u64) -> u32 {
-        match self.tasks().home(id) {
+    pub(crate) fn serial_of(&self, id: u64, last_slot: &Word) -> u32 {
+        match self.tasks().slots.get(last_slot.get()) {
             None => 0,
             Some(slot) if slot.is_live_as(id) => slot.serial(),
-            Some(_) => self.search_task(id).map_or(0, TaskSlot::serial),
+            Some(_) => self.search_serial(id, last_slot),
         }
     }
 
-    #[inline(always)]
-    pub(crate) fn find_task(&self, id: u64) -> Option<&TaskSlot> {
-        self.tasks().home(id).and_then(|_| self.search_task(id))
+    #[cold]
+    fn search_serial(&self, id: u64, last_slot: &Word) -> u32 {
+        let Some(slot) = self.find_task(id) else { return 0 };
+        last_slot.set(self.tasks().slots.element_offset(slot).unwrap_or(0));
+        slot.serial()
     }
 
-    #[inline(never)]
-    fn search_task(&self, id: u64) -> Option<&TaskSlot> {
+    #[inline]
+    pub(crate) fn find_task(&self, id: u64) -> Option<&TaskSlot> {
         self.tasks().find(id).next()
     }
 

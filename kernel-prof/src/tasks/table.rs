@@ -153,18 +153,6 @@ impl Index {
 }
 
 impl<'a, T: FromBytes + IntoBytes + Immutable, const N: usize> Table<'a, T, N> {
-    #[inline(always)]
-    fn place(&self, key: u64) -> usize {
-        let hash = (key as u32).wrapping_mul(0x9E37_79B9) >> 16;
-        (hash as usize * self.slots.len()) >> 16
-    }
-
-    /// The slot at the key's place, where most entries are.
-    #[inline(always)]
-    pub(crate) fn home(&self, key: u64) -> Option<&'a Slot<T, N>> {
-        self.slots.get(self.place(key))
-    }
-
     /// The first `count` slots from the key's place on.
     #[inline(always)]
     fn probe(
@@ -173,7 +161,8 @@ impl<'a, T: FromBytes + IntoBytes + Immutable, const N: usize> Table<'a, T, N> {
         count: usize,
     ) -> impl Iterator<Item = &'a Slot<T, N>> + use<'a, T, N> {
         let slots = self.slots;
-        let place = self.place(key);
+        let hash = (key as u32).wrapping_mul(0x9E37_79B9) >> 16;
+        let place = (hash as usize * slots.len()) >> 16;
         (place..place + count.min(slots.len()))
             .filter_map(|at| slots.get(at.checked_sub(slots.len()).unwrap_or(at)))
     }

@@ -7,6 +7,9 @@
 //!            +----------------+
 //! ```
 
+use core::hint::cold_path;
+use core::ptr;
+
 use super::window::{Stack, Window};
 use crate::arch::cortex_m::is_exception_return;
 use crate::sync::Word;
@@ -112,7 +115,7 @@ fn ascend<K: Kernel>(stack: &Stack<'_, K>, chain: &mut Chain, floor: usize, out:
         |record: usize| ceiling.wrapping_sub(size).wrapping_sub(record).rotate_right(size.ilog2());
     let mut last_rank = span / size;
     let mut record = chain.fp.wrapping_sub(offset);
-    let mut count = 0;
+    let mut free = slots.as_ptr();
     // In groups, which are unrolled, so that room is checked once for each. The few slots left
     // over are filled by the careful walk.
     'groups: for group in slots.as_chunks::<GROUP>().0 {
@@ -124,19 +127,25 @@ fn ascend<K: Kernel>(stack: &Stack<'_, K>, chain: &mut Chain, floor: usize, out:
             // SAFETY: a rank below `span / size` means that the record is aligned, not below
             // `floor` and below the ceiling. The window holds `floor`, and a word at the ceiling.
             let address = unsafe { window.word(record + size, size) };
-            if !is_plain_return::<K>(code, address) {
+            if code.is_some() && !is_plain_return::<K>(code, address) {
                 break 'groups;
             }
             slot.set(address);
             // SAFETY: as above.
             record = unsafe { window.word(record, size) }.wrapping_sub(offset);
-            (last_rank, count) = (rank, count + 1);
+            (last_rank, free) = (rank, ptr::from_ref(slot).wrapping_add(1));
         }
     }
-    if count != 0 {
+    let count = (free.addr() - slots.as_ptr().addr()) / size_of::<Word>();
+    if let Some(last) = slots.get(count.wrapping_sub(1)) {
         chain.fp = record.wrapping_add(offset);
         chain.below = ceiling - size - last_rank * size;
         chain.count += count;
+        // A null return address ends a chain. It is looked for only here, where a real one is.
+        if last.get() == 0 {
+            cold_path();
+            (chain.fp, chain.count) = (0, chain.count - 1);
+        }
     }
 }
 

@@ -18,6 +18,8 @@ mod riscv;
 pub(crate) mod table;
 mod window;
 
+use core::hint::cold_path;
+
 pub(crate) use window::Stack;
 pub use window::Window;
 
@@ -34,21 +36,18 @@ pub(crate) fn capture<K: Kernel>(
     registers: &Registers,
     out: &[Word],
 ) -> Option<usize> {
-    // A second copy of the walk is not worth a microcontroller's flash.
-    if cfg!(target_pointer_width = "64") && registers.user {
-        capture_user(kernel, registers, out)
-    } else {
-        capture_any(kernel, good_table, registers, out)
-    }
-}
-
-/// The same as `capture_any`, without all that user code cannot need.
-#[inline(never)]
-fn capture_user<K: Kernel>(kernel: &K, registers: &Registers, out: &[Word]) -> Option<usize> {
-    let registers = Registers { user: true, from_caller: false, ..*registers };
+    // User code needs no table and has no outer context, and with room for the deepest stack
+    // most checks fall away. A second copy of the walk is not worth a microcontroller's flash.
     let max_frames = kernel.max_depth().clamp(1, MAX_DEPTH);
-    let (length, marker) = by_frame_pointer(kernel, &registers, 0, max_frames, out)?;
-    close_segment(out, length, marker)
+    if cfg!(target_pointer_width = "64")
+        && registers.user
+        && let Some(out) = out.get(..max_frames + 3)
+    {
+        let registers = Registers { user: true, from_caller: false, ..*registers };
+        let (length, marker) = by_frame_pointer(kernel, &registers, 0, max_frames, out)?;
+        return close_segment(out, length, marker);
+    }
+    capture_any(kernel, good_table, *registers, out)
 }
 
 /// Adds the trailer to a segment of `length` words, and gives its whole length.
@@ -62,11 +61,10 @@ fn close_segment(out: &[Word], length: usize, marker: Marker) -> Option<usize> {
 fn capture_any<K: Kernel>(
     kernel: &K,
     good_table: &Word,
-    registers: &Registers,
+    mut registers: Registers,
     out: &[Word],
 ) -> Option<usize> {
     let mut frames_left = kernel.max_depth().clamp(1, MAX_DEPTH);
-    let mut registers = *registers;
     let mut used = 0;
     let (mut level, mut segments) = (0, 0);
     loop {
@@ -181,8 +179,11 @@ fn add_callers(
     max_callers: usize,
     (count, end): (usize, End),
 ) -> Option<(usize, Marker)> {
-    if end == End::DepthLimit && count < max_callers {
-        return None;
+    if end == End::DepthLimit {
+        cold_path();
+        if count < max_callers {
+            return None;
+        }
     }
     if registers.from_caller {
         // With no caller to start at, our own pc stands in.
