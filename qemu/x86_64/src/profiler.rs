@@ -21,9 +21,9 @@ pub struct Guest;
 impl Kernel for Guest {
     #[inline(always)]
     fn window(&self, address: usize, space: Space) -> Option<Window> {
-        let (range, mapped_at) = space::resident(address, space == Space::User)?;
         // SAFETY: a stack that this CPU is using, or resident memory of the process that it runs.
-        Some(unsafe { Window::mapped(range, mapped_at) })
+        let vouch = |range, mapped_at| unsafe { Window::mapped(range, mapped_at) };
+        space::resident(address, space == Space::User, vouch)
     }
     fn code(&self) -> Option<Window> {
         // SAFETY: the image is always mapped.

@@ -72,20 +72,24 @@ fn find<'a>(root: usize, address: usize) -> Option<&'a mut PageTableEntry> {
     present(target(present(target(present(target(top), 30)?), 21)?), 12)
 }
 
-/// The stack, or else the page of the running process, that holds `address`, and where to read it.
+/// Gives `then` the stack, or else the user page, that holds `address`, and where to read it.
 ///
 /// It neither locks nor faults, so an NMI handler may ask.
 #[inline(always)]
-pub fn resident(address: usize, is_user: bool) -> Option<(Range<usize>, *const u8)> {
+pub fn resident<T>(
+    address: usize,
+    is_user: bool,
+    then: impl FnOnce(Range<usize>, *const u8) -> T,
+) -> Option<T> {
     let stack = if is_user {
         cpu::current().user_stack.get()..STACK.end
     } else {
         cpu::stack_around(address)?
     };
     if !stack.contains(&address) {
-        return resident_page(address);
+        return resident_page(address).map(|(page, at)| then(page, at));
     }
-    Some((stack.clone(), core::ptr::with_exposed_provenance(stack.start)))
+    Some(then(stack.clone(), core::ptr::with_exposed_provenance(stack.start)))
 }
 
 /// Through the direct map, as a kernel that does not map user memory would read every page.
