@@ -40,6 +40,12 @@ impl Settler {
         Self { is_plain, analyses: FxHashMap::default() }
     }
 
+    /// Whether a segment's frames are those that were sampled. Only our own format says how its
+    /// stacks were walked.
+    pub fn leaves_alone(&self, segment: &Segment<'_>) -> bool {
+        self.is_plain || segment.by_table || segment.end == End::Unknown
+    }
+
     /// Appends the frames of a segment, innermost first. It is asked once for each distinct stack.
     ///
     /// The caller marks a segment that ended at the depth limit.
@@ -51,8 +57,7 @@ impl Settler {
                 Frame::Return(address)
             }
         });
-        // Only our own format says how its stacks were walked.
-        let has_gap = if self.is_plain || segment.by_table || segment.end == End::Unknown {
+        let has_gap = if self.leaves_alone(segment) {
             frames.extend(sampled);
             segment.end.is_broken()
         } else {

@@ -2,8 +2,9 @@
 
 use kernel_prof::abi;
 
-use super::naming::{Callers, UNKNOWN_KERNEL, UNKNOWN_USER};
+use super::naming::Callers;
 use super::selection::listed;
+use super::tables::{UNKNOWN_KERNEL, UNKNOWN_USER};
 use super::{FunctionKind, Profile, Summary};
 use crate::failure::Failure;
 use crate::input::Format;

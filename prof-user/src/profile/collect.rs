@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Detail, Moment, Summary, TimeRange};
+use super::interner::Interner;
+use super::{Detail, Summary, TimeRange};
 use crate::record::{Bin, Header, Mapping, Record, Sample, Segment, Sink, Stack, Task};
 
 /// One run of one kernel: serials, address spaces and addresses mean nothing outside it.
@@ -28,22 +29,29 @@ pub(super) struct Who {
     pub pid: Option<u64>,
 }
 
+/// All that a sample says beside its stack, time and weight.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub stack: u32,
-    pub who: u32,
+pub(super) struct Circumstances {
+    pub who: Who,
     /// An index into the summary's events.
-    pub event: u32,
+    pub event: usize,
     pub cpu: Option<u32>,
     pub idle: bool,
     pub masked: bool,
     pub late: bool,
 }
 
-#[derive(Clone, Copy)]
+/// Most stacks differ from some other only in the sampled address, so that is kept apart from the
+/// path to it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub path: u32,
+    pub leaf: u64,
+    pub circumstances: u32,
+}
+
+#[derive(Clone, Copy, Default)]
 pub(super) struct Count {
-    /// In the order of first appearance.
-    pub index: u32,
     pub samples: u64,
     pub ticks: u64,
 }
@@ -51,19 +59,28 @@ pub(super) struct Count {
 /// No real capture comes near this many ticks in one entry, and the sum of all cannot overflow.
 const MAX_TICKS: u64 = 1 << 40;
 
+const BATCH_SIZE: usize = 512;
+
 pub struct Collector {
     pub summary: Summary,
     pub(super) detail: Detail,
     pub(super) time: Option<TimeRange>,
     /// Never empty.
     pub(super) boots: Vec<Boot>,
-    pub(super) stacks: FxHashMap<Stack, u32>,
-    pub(super) tasks: FxHashMap<Who, u32>,
-    pub(super) counts: FxHashMap<Key, Count>,
-    /// Its entries are `Count::index`es.
-    pub(super) timeline: Vec<Moment>,
+    /// The first stack that was sampled on each path.
+    pub(super) paths: Vec<Stack>,
+    /// By fingerprint alone: comparing stacks cost a cache miss for each sample, and among a million
+    /// paths the chance that two share one is below 1 in 30 million.
+    path_numbers: FxHashMap<u64, u32>,
+    pub(super) circumstances: Interner<Circumstances>,
+    counts: FxHashMap<Key, Count>,
+    /// Not yet in `counts`. That table outgrows the cache, and in a tight loop the misses overlap.
+    batch: Vec<(Key, Count)>,
+    /// Each sample's time and weight.
+    pub(super) timeline: Vec<(Key, u64, u32)>,
     first_time: Option<u64>,
-    last_task: Option<(Who, u32)>,
+    last_circumstances: Option<(Circumstances, u32)>,
+    mode_only: Stack,
     bin_sample: Sample,
 }
 
@@ -74,12 +91,15 @@ impl Collector {
             detail,
             time,
             boots: vec![Boot::default()],
-            stacks: FxHashMap::default(),
-            tasks: FxHashMap::default(),
+            paths: Vec::new(),
+            path_numbers: FxHashMap::default(),
+            batch: Vec::new(),
+            circumstances: Interner::default(),
             counts: FxHashMap::default(),
             timeline: Vec::new(),
             first_time: None,
-            last_task: None,
+            last_circumstances: None,
+            mode_only: Stack::default(),
             bin_sample: Sample::default(),
         }
     }
@@ -92,16 +112,23 @@ impl Collector {
     }
 
     pub fn has_samples(&self) -> bool {
-        !self.counts.is_empty()
+        !self.paths.is_empty()
+    }
+
+    /// Sorted by path and leaf. A key may appear more than once.
+    pub(super) fn counts(&self) -> Vec<(Key, Count)> {
+        let counted = self.counts.iter().map(|(&key, &count)| (key, count));
+        let mut counts: Vec<(Key, Count)> = counted.chain(self.batch.iter().copied()).collect();
+        counts.sort_unstable_by_key(|(key, _)| (key.path, key.leaf));
+        counts
     }
 
     /// Forgets the samples, and keeps what is known about the kernel and its tasks.
     pub fn forget_samples(&mut self) {
-        self.stacks.clear();
-        self.tasks.clear();
+        (self.paths, self.path_numbers, self.circumstances, self.batch) = Default::default();
         self.counts.clear();
         self.timeline.clear();
-        self.last_task = None;
+        self.last_circumstances = None;
     }
 
     fn boot(&mut self) -> &mut Boot {
@@ -128,42 +155,40 @@ impl Collector {
         if !self.is_in_time_range(sample.time_ns) || ticks == 0 {
             return;
         }
-        let stack = self.intern_stack(&sample.stack);
-        let Sample { serial, tid, pid, cpu, idle, masked, late, .. } = *sample;
-        let who = self.intern_task(Who { boot: self.boots.len() - 1, serial, tid, pid });
-        let event = self.summary.event_index(sample.event) as u32;
-        let fresh = Count { index: self.counts.len() as u32, samples: 0, ticks: 0 };
-        let key = Key { stack, who, event, cpu, idle, masked, late };
-        let count = self.counts.entry(key).or_insert(fresh);
-        count.samples = count.samples.saturating_add(samples).min(MAX_TICKS);
-        count.ticks = count.ticks.saturating_add(ticks).min(MAX_TICKS);
-        if let (Detail::Timeline, Some(time_ns)) = (self.detail, sample.time_ns) {
-            self.timeline.push(Moment { time_ns, entry: count.index, ticks: sample.weight });
-        }
-    }
-
-    fn intern_stack(&mut self, stack: &Stack) -> u32 {
-        let (mut stack, mut mode) = (stack, Stack::default());
+        let mut stack = &sample.stack;
         if self.detail == Detail::Tasks {
-            mode.push(Segment::plain(stack.space(), &[]));
-            stack = &mode;
+            self.mode_only.clear();
+            self.mode_only.push(Segment::plain(stack.space(), &[]));
+            stack = &self.mode_only;
         }
-        self.stacks.get(stack).copied().unwrap_or_else(|| {
-            let next = self.stacks.len() as u32;
-            self.stacks.insert(stack.clone(), next);
-            next
-        })
+        let (leaf, fingerprint) = stack.leaf_and_fingerprint();
+        let path = *self.path_numbers.entry(fingerprint).or_insert_with(|| {
+            self.paths.push(stack.clone());
+            (self.paths.len() - 1) as u32
+        });
+        let key = Key { path, leaf, circumstances: self.circumstances_of(sample) };
+        self.batch
+            .push((key, Count { samples: samples.min(MAX_TICKS), ticks: ticks.min(MAX_TICKS) }));
+        if self.batch.len() == BATCH_SIZE {
+            for (key, more) in self.batch.drain(..) {
+                let count = self.counts.entry(key).or_default();
+                count.samples = MAX_TICKS.min(count.samples + more.samples);
+                count.ticks = MAX_TICKS.min(count.ticks + more.ticks);
+            }
+        }
+        if let (Detail::Timeline, Some(time_ns)) = (self.detail, sample.time_ns) {
+            self.timeline.push((key, time_ns, sample.weight));
+        }
     }
 
-    fn intern_task(&mut self, who: Who) -> u32 {
-        match self.last_task {
-            Some((last, index)) if last == who => index,
-            _ => {
-                let next = self.tasks.len() as u32;
-                let index = *self.tasks.entry(who).or_insert(next);
-                self.last_task = Some((who, index));
-                index
-            }
+    fn circumstances_of(&mut self, sample: &Sample) -> u32 {
+        let Sample { serial, tid, pid, cpu, idle, masked, late, .. } = *sample;
+        let who = Who { boot: self.boots.len() - 1, serial, tid, pid };
+        let event = self.summary.event_index(sample.event);
+        let now = Circumstances { who, event, cpu, idle, masked, late };
+        match self.last_circumstances {
+            Some((last, number)) if last == now => number,
+            _ => self.last_circumstances.insert((now, self.circumstances.number(&now))).1,
         }
     }
 

@@ -2,12 +2,14 @@
 
 mod advice;
 mod collect;
+mod interner;
 mod naming;
 mod placing;
 mod resolve;
 mod selection;
 mod sieve;
 mod summary;
+mod tables;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -38,9 +40,11 @@ pub type TaskId = usize;
 pub enum Detail {
     /// Who ran, and in which mode: every stack is a marker.
     Tasks,
-    /// As `Stacks`, but source lines may be left out, which is faster.
+    /// As `Frames`, for a table. Of `perf.data` it has the functions that `perf report` shows.
     Functions,
-    /// Each distinct stack, with its count.
+    /// Each distinct stack of functions. A location's address and lines are only examples.
+    Frames,
+    /// Each distinct stack of addresses, with its count.
     Stacks,
     /// Also each sample's time, in [`Profile::timeline`].
     Timeline,

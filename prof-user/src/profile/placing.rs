@@ -18,6 +18,12 @@ pub struct Context {
     pub user_space: Option<u64>,
 }
 
+impl Context {
+    pub fn new(boot: usize, space: Space, user_space: Option<u64>) -> Self {
+        Self { boot, space, user_space: user_space.filter(|_| space == Space::User) }
+    }
+}
+
 pub enum Place<'a> {
     /// At this link-time address.
     Image(Rc<Image>, u64),

@@ -6,8 +6,10 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::advice::{self, Walks};
-use super::collect::{Collector, Count, Key, Who};
-use super::naming::{Callers, Depth, Namer};
+use super::collect::{Circumstances, Collector, Count, Key, Who};
+use super::interner::Interner;
+use super::naming::{Callers, Namer};
+use super::tables::{Depth, Tables};
 use super::{Detail, Entry, Idle, LocationId, Moment, Profile, Selection, StackId, Task, TaskId};
 use crate::exact::Settler;
 use crate::failure::Failure;
@@ -32,54 +34,64 @@ impl Collector {
         let is_chosen: Vec<bool> = (self.summary.events.iter())
             .map(|of| selection.admits_section(of) && of.event.name == event.name)
             .collect();
-        let (tasks, owners) = self.owners(selection);
-        let mut raw_stacks: Vec<(&Stack, &u32)> = self.stacks.iter().collect();
-        raw_stacks.sort_unstable_by_key(|(_, index)| **index);
-        let mut counts: Vec<(&Key, &Count)> = self.counts.iter().collect();
-        counts.sort_unstable_by_key(|(_, count)| count.index);
+        let circumstances = self.circumstances.values();
+        let (tasks, owners) = self.owners(&circumstances, selection);
 
         if self.summary.format == Some(Format::Perf) {
             library.assume_host_root();
         }
-        let namer = Namer::new(
-            &self.boots,
-            library,
-            self.depth(selection),
-            Settler::new(selection.plain_stacks),
-        )?;
+        let keeps_addresses = matches!(self.detail, Detail::Stacks | Detail::Timeline);
+        let tables = Tables::new(self.depth(selection), keeps_addresses);
+        let namer = Namer::new(&self.boots, library, tables, Settler::new(selection.plain_stacks))?;
         let mut stacks = Stacks::new(namer, selection.idle);
         let (mut entries, mut hidden_idle_ticks) = (Vec::new(), 0);
-        let mut walks = Walks::default();
-        let mut entry_of_count = vec![None; counts.len()];
-        for (key, &Count { index, samples, ticks }) in counts {
-            let Key { cpu, idle, masked, late, .. } = *key;
-            let (raw, owner) = (raw_stacks[key.stack as usize].0, owners[key.who as usize]);
-            let space = raw.space();
-            let admitted = is_chosen[key.event as usize] && selection.admits_place(cpu, space);
+        let (mut entry_numbers, mut walks) = (Interner::default(), Walks::default());
+        let mut entry_of_key = FxHashMap::default();
+        for (key, Count { samples, ticks }) in self.counts() {
+            let Circumstances { event, cpu, idle, masked, late, .. } =
+                *circumstances[key.circumstances as usize];
+            let (path, owner) =
+                (&self.paths[key.path as usize], owners[key.circumstances as usize]);
+            let space = path.space();
+            let admitted = is_chosen[event] && selection.admits_place(cpu, space);
             let Some(task) = owner.task.filter(|_| admitted) else { continue };
             if idle && selection.idle == Idle::Hide {
                 hidden_idle_ticks += ticks;
                 continue;
             }
-            let (stack, callers) = stacks.named(raw, key, owner)?;
+            let (stack, callers) = stacks.named(path, key, owner, idle)?;
             if !idle {
                 walks.count(space, callers, ticks);
             }
-            entry_of_count[index as usize] = Some(entries.len() as u32);
-            entries.push(Entry { stack, task, cpu, space, idle, masked, late, samples, ticks });
+            let number = entry_numbers.number(&(stack, key.circumstances, space));
+            if number as usize == entries.len() {
+                entries.push(Entry {
+                    stack,
+                    task,
+                    cpu,
+                    space,
+                    idle,
+                    masked,
+                    late,
+                    samples: 0,
+                    ticks: 0,
+                });
+            }
+            entries[number as usize].samples += samples;
+            entries[number as usize].ticks += ticks;
+            if !self.timeline.is_empty() {
+                entry_of_key.insert(key, number);
+            }
         }
         let mut timeline: Vec<Moment> = (self.timeline.iter())
-            .filter_map(|moment| {
-                Some(Moment { entry: entry_of_count[moment.entry as usize]?, ..*moment })
+            .filter_map(|&(key, time_ns, ticks)| {
+                Some(Moment { time_ns, entry: *entry_of_key.get(&key)?, ticks })
             })
             .collect();
         timeline.sort_by_key(|moment| moment.time_ns);
 
         let Stacks { namer: Namer { tables, .. }, ids, .. } = stacks;
-        let mut stacks = vec![Box::default(); ids.len()];
-        for (locations, id) in ids {
-            stacks[id] = locations;
-        }
+        let stacks = ids.into_values().into_iter().map(Vec::into_boxed_slice).collect();
         let mut profile = Profile {
             summary: self.summary.clone(),
             duration_ns: self.duration_ns(selection),
@@ -107,15 +119,16 @@ impl Collector {
         if let Some(failure) = advice::no_samples(&self.summary) {
             bail!(failure);
         }
-        let none = |has: fn(&Who) -> bool| !self.tasks.keys().any(has);
+        let circumstances = self.circumstances.values();
         let lacking = if selection.time.is_some() && self.summary.duration_ns().is_none() {
             "times in seconds"
         } else if !selection.cpu.is_empty() && self.summary.cpus.is_empty() {
             "CPU numbers"
         } else if !selection.comm.is_empty() && self.summary.task_records == 0 {
             "task names"
-        } else if !(selection.pid.is_empty() && selection.tid.is_empty() || self.tasks.is_empty())
-            && none(|who| who.tid.or(who.pid).is_some())
+        } else if !(selection.pid.is_empty() && selection.tid.is_empty()
+            || circumstances.is_empty())
+            && circumstances.iter().all(|of| of.who.tid.or(of.who.pid).is_none())
         {
             "task ids"
         } else {
@@ -134,9 +147,10 @@ impl Collector {
     }
 
     fn depth(&self, selection: &Selection) -> Depth {
-        let functions_only = self.detail == Detail::Functions;
+        let functions_only = matches!(self.detail, Detail::Functions | Detail::Frames);
         // A report on perf's file has the rows of perf's own.
-        let like_perf = functions_only && self.summary.format == Some(Format::Perf);
+        let like_perf =
+            self.detail == Detail::Functions && self.summary.format == Some(Format::Perf);
         match selection.no_inline || like_perf && !selection.inline {
             false if selection.inline => Depth::Inlined,
             false => Depth::OwnInlined,
@@ -150,12 +164,16 @@ impl Collector {
         Some(self.time.map_or(whole, |range| range.end.min(whole).saturating_sub(range.start)))
     }
 
-    /// The admitted tasks, oldest first, and the owner of each task that samples name.
-    fn owners(&self, selection: &Selection) -> (Vec<Task>, Vec<Owner>) {
+    /// The admitted tasks, oldest first, and the owner in each of the circumstances.
+    fn owners(
+        &self,
+        circumstances: &[&Circumstances],
+        selection: &Selection,
+    ) -> (Vec<Task>, Vec<Owner>) {
         let by_serial = |boot, serial| Who { boot, serial: Some(serial), ..Who::default() };
         let identity = |who: &Who| who.serial.map_or(*who, |serial| by_serial(who.boot, serial));
         let mut all: BTreeMap<Who, (Task, Option<&record::Task>)> = BTreeMap::new();
-        for who in self.tasks.keys() {
+        for Circumstances { who, .. } in circumstances {
             all.insert(
                 identity(who),
                 (Task { tid: who.tid, pid: who.pid, ..Task::default() }, None),
@@ -189,11 +207,7 @@ impl Collector {
             let space = record.map(|record| record.space);
             by_identity.insert(who, Owner { boot: who.boot, space, task: id });
         }
-        let mut owners = vec![Owner { boot: 0, space: None, task: None }; self.tasks.len()];
-        for (who, &index) in &self.tasks {
-            owners[index as usize] = by_identity[&identity(who)];
-        }
-        (tasks, owners)
+        (tasks, circumstances.iter().map(|of| by_identity[&identity(&of.who)]).collect())
     }
 }
 
@@ -201,35 +215,62 @@ impl Collector {
 struct Stacks<'a> {
     namer: Namer<'a>,
     idle: Idle,
-    ids: FxHashMap<Box<[LocationId]>, StackId>,
-    /// By raw stack, boot, address space and idleness.
-    known: FxHashMap<(u32, u32, Option<u64>, bool), (u32, Callers)>,
+    ids: Interner<Vec<LocationId>>,
+    /// The stack in `locations`. Keys come sorted, so the next is mostly like it.
+    last: Option<(Sampled, (StackId, Callers))>,
+    raw: Stack,
     locations: Vec<LocationId>,
+}
+
+/// All that decides what a stack is named.
+#[derive(Clone, Copy, PartialEq)]
+struct Sampled {
+    path: u32,
+    leaf: u64,
+    boot: usize,
+    space: Option<u64>,
+    idle: bool,
 }
 
 impl<'a> Stacks<'a> {
     fn new(namer: Namer<'a>, idle: Idle) -> Self {
-        let (ids, known) = (FxHashMap::default(), FxHashMap::default());
-        Self { namer, idle, ids, known, locations: Vec::new() }
+        let (ids, raw, locations) = Default::default();
+        Self { namer, idle, ids, last: None, raw, locations }
     }
 
-    fn named(&mut self, raw: &Stack, key: &Key, owner: Owner) -> Result<(StackId, Callers)> {
-        let space = owner.space.filter(|_| raw.segments().any(|part| part.space == Space::User));
-        let cache_key = (key.stack, owner.boot as u32, space, key.idle);
-        if let Some(&(id, callers)) = self.known.get(&cache_key) {
-            return Ok((id as StackId, callers));
+    fn named(
+        &mut self,
+        path: &Stack,
+        key: Key,
+        owner: Owner,
+        idle: bool,
+    ) -> Result<(StackId, Callers)> {
+        let space = owner.space.filter(|_| path.segments().any(|part| part.space == Space::User));
+        let sampled = Sampled { path: key.path, leaf: key.leaf, boot: owner.boot, space, idle };
+        if let Some((last, (id, callers))) = self.last
+            && last == (Sampled { leaf: last.leaf, ..sampled })
+        {
+            if last.leaf == key.leaf || idle && self.idle == Idle::Show {
+                return Ok((id, callers));
+            }
+            // Most stacks need only a new leaf, and most of those lie in the same function.
+            if let Some(leaf) = self.namer.independent_leaf(path, key.leaf, owner.boot, space)? {
+                let is_same = std::mem::replace(&mut self.locations[0], leaf) == leaf;
+                let id = if is_same { id } else { self.ids.number(&self.locations) as StackId };
+                return Ok(self.last.insert((sampled, (id, callers))).1);
+            }
         }
         self.locations.clear();
-        let callers = match key.idle && self.idle == Idle::Show {
+        self.raw.copy_with_leaf(path, key.leaf);
+        let callers = match idle && self.idle == Idle::Show {
             true => Callers::Found,
-            false => self.namer.stack(raw, owner.boot, space, &mut self.locations)?,
+            false => self.namer.stack(&self.raw, owner.boot, space, &mut self.locations)?,
         };
-        if key.idle {
+        if idle {
             self.locations.push(self.namer.tables.marker(Space::Kernel, "[idle]"));
         }
-        let next = self.ids.len();
-        let id = *self.ids.entry(self.locations.as_slice().into()).or_insert(next);
-        self.known.insert(cache_key, (id as u32, callers));
-        Ok((id, callers))
+        let named = (self.ids.number(&self.locations) as StackId, callers);
+        self.last = Some((sampled, named));
+        Ok(named)
     }
 }

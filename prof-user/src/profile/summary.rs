@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kernel_prof::abi::KIND_TIMED;
+
 use crate::input::Format;
-use crate::record::{Damage, End, Event, Header, Record, Sample, Sink, Space, Totals};
+use crate::record::{Damage, End, Event, Header, Record, Sample, Segment, Sink, Space, Totals};
 
 /// How many damaged stretches are kept to be shown. All are counted.
 const KEPT_DAMAGE: usize = 8;
@@ -79,6 +81,7 @@ impl Summary {
     }
 
     /// The index in `events` of the current section's event with this index.
+    #[inline]
     pub fn event_index(&mut self, event: usize) -> usize {
         match self.current.get(event) {
             Some(&index) => index,
@@ -99,7 +102,8 @@ impl Summary {
         let index = self.known.entry((section, event.name.clone())).or_insert(next);
         if self.events.get(*index).is_none_or(|known| known.event != *event) {
             *index = next;
-            let event = event.clone();
+            let is_timed = event.code.is_some_and(|(kind, _)| kind == KIND_TIMED);
+            let (event, randomised) = (event.clone(), randomised.filter(|_| is_timed));
             self.events.push(EventSummary {
                 capture: self.capture,
                 section,
@@ -156,9 +160,13 @@ impl Summary {
         self.masked += u64::from(sample.masked);
         self.late += u64::from(sample.late);
         add(&mut self.missed, u64::from(sample.weight.saturating_sub(1)));
-        let ends = || sample.stack.segments().map(|segment| segment.end);
-        self.truncated += u64::from(ends().any(|end| end == End::DepthLimit));
-        if let Some(end) = ends().find(|end| end.is_broken()) {
+        let (mut is_truncated, mut broken) = (false, None);
+        for Segment { end, .. } in sample.stack.segments() {
+            is_truncated |= end == End::DepthLimit;
+            broken = broken.or(end.is_broken().then_some(end));
+        }
+        self.truncated += u64::from(is_truncated);
+        if let Some(end) = broken {
             *self.broken.entry(end).or_default() += 1;
         }
     }

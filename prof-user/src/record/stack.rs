@@ -1,6 +1,9 @@
 //! A stack as it was sampled: raw addresses, in segments.
 
 use std::fmt;
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Space {
@@ -108,6 +111,7 @@ impl Stack {
     }
 
     /// Adds a segment outside those that are there.
+    #[inline]
     pub fn push(&mut self, segment: Segment<'_>) {
         let flag = |set: bool, bit: u64| if set { bit } else { 0 };
         self.words.push(
@@ -119,7 +123,9 @@ impl Stack {
                 | (segment.end as u64) << END_SHIFT
                 | (segment.addresses.len() as u64) << LENGTH_SHIFT,
         );
-        self.words.extend(segment.hints.into_iter().flatten());
+        for hint in segment.hints.into_iter().flatten() {
+            self.words.push(hint);
+        }
         self.words.extend_from_slice(segment.addresses);
     }
 
@@ -139,6 +145,29 @@ impl Stack {
                 end: End::ALL[usize::from((head >> END_SHIFT) as u8)],
             })
         })
+    }
+
+    fn leaf_index(&self) -> Option<usize> {
+        let head = self.words.first().filter(|&head| head >> LENGTH_SHIFT > 0)?;
+        Some(1 + HAS_HINT.iter().filter(|&bit| head & bit != 0).count())
+    }
+
+    /// The first address, or 0 if there is none, and a 64-bit hash of all the rest.
+    pub fn leaf_and_fingerprint(&self) -> (u64, u64) {
+        match self.leaf_index() {
+            Some(at) => {
+                (self.words[at], FxBuildHasher.hash_one((&self.words[..at], &self.words[at + 1..])))
+            }
+            None => (0, FxBuildHasher.hash_one(&self.words)),
+        }
+    }
+
+    /// Becomes a copy of `other`, with `leaf` for its first address.
+    pub fn copy_with_leaf(&mut self, other: &Self, leaf: u64) {
+        self.words.clone_from(&other.words);
+        if let Some(at) = self.leaf_index() {
+            self.words[at] = leaf;
+        }
     }
 
     /// The mode that the CPU was in. Astral's format gives user ticks an empty user segment.

@@ -26,6 +26,8 @@ const MAX_EXPANDED_SIZE: u64 = 1 << 29;
 pub struct Image {
     path: PathBuf,
     data: &'static [u8],
+    /// The text of a map; empty for an ELF file.
+    map: &'static str,
     elf: Option<object::File<'static>>,
     /// A separate file with the symbols and lines that were stripped from `elf`.
     debug: Option<object::File<'static>>,
@@ -59,23 +61,25 @@ impl Image {
 
     pub fn parse(path: &Path, data: &'static [u8]) -> Result<Self> {
         let name = path.display();
+        let is_elf = data.starts_with(b"\x7fELF");
         let mut image = Self {
             path: path.to_owned(),
             data,
+            map: if is_elf { "" } else { leading_text(data) },
             elf: None,
             debug: None,
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
         };
-        if data.starts_with(b"\x7fELF") {
+        if is_elf {
             let elf = object::File::parse(data);
             image.elf = Some(elf.with_context(|| format!("{name} is damaged or cut short"))?);
-        } else if image.map().lines().find_map(map_line).is_none() {
+        } else if image.map.lines().find_map(map_line).is_none() {
             bail!(
                 Failure::new(format!("{name} is neither an ELF file nor a System.map"))
                     .help("pass the file that the linker wrote, not a raw or compressed image")
             );
-        } else if image.map().lines().filter_map(map_line).all(|line| line.0 == 0) {
+        } else if image.map.lines().filter_map(map_line).all(|line| line.0 == 0) {
             bail!(
                 Failure::new(format!("every address in {name} is zero"))
                     .help("Linux shows them only to root: save /proc/kallsyms with sudo")
@@ -87,10 +91,6 @@ impl Image {
     /// Takes symbols and lines from a file that `objcopy --only-keep-debug` made of this one.
     pub fn add_debug_file(&mut self, debug: Self) {
         self.debug = debug.elf;
-    }
-
-    fn map(&self) -> &'static str {
-        self.data.utf8_chunks().next().map_or("", |chunk| chunk.valid())
     }
 
     pub fn path(&self) -> &Path {
@@ -140,14 +140,14 @@ impl Image {
     pub fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| match self.debug_elf() {
             Some(elf) => SymbolTable::from_elf(elf, self.elf().unwrap_or(elf)),
-            None => SymbolTable::from_map(self.map()),
+            None => SymbolTable::from_map(self.map),
         })
     }
 
     /// The value of a symbol of any kind, Thumb bit and all.
     pub fn address_of(&self, name: &str) -> Option<u64> {
         let Some(elf) = self.debug_elf() else {
-            let mut lines = self.map().lines().filter_map(map_line);
+            let mut lines = self.map.lines().filter_map(map_line);
             return lines.find(|line| line.2 == name).map(|line| line.0);
         };
         let mut symbols = elf.symbols().chain(elf.dynamic_symbols());
@@ -234,6 +234,10 @@ impl fmt::Debug for Image {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.path.fmt(formatter)
     }
+}
+
+fn leading_text(data: &[u8]) -> &str {
+    str::from_utf8(data).or_else(|error| str::from_utf8(&data[..error.valid_up_to()])).unwrap_or("")
 }
 
 pub(crate) fn section_bytes(elf: &object::File<'static>, name: &str) -> Option<&'static [u8]> {

@@ -144,9 +144,11 @@ fn plt_stubs(file: &object::File<'static>) -> Option<Vec<Symbol>> {
 
 /// The address, type and name on one line of a map.
 pub fn map_line(line: &str) -> Option<(u64, char, &str)> {
-    let (address, rest) = line.trim_start_matches('\u{FEFF}').trim().split_once(' ')?;
-    let (kind, name) = rest.split_once(' ')?;
+    let line = line.strip_prefix('\u{FEFF}').unwrap_or(line).trim_ascii();
+    let (address, rest) = line.split_at(line.bytes().position(|byte| byte == b' ')?);
+    let [b' ', kind, b' ', name @ ..] = rest.as_bytes() else { return None };
     // kallsyms has the module after a tab.
-    let name = name.split('\t').next().filter(|name| !name.starts_with('$'))?;
-    Some((u64::from_str_radix(address, 16).ok()?, kind.parse().ok()?, name))
+    let length = name.iter().position(|&byte| byte == b'\t').unwrap_or(name.len());
+    let name = rest.get(3..3 + length).filter(|name| !name.starts_with('$'))?;
+    Some((u64::from_str_radix(address, 16).ok()?, char::from(*kind), name))
 }

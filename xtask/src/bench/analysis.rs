@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Benchmark, Figure, Peers};
 use crate::process::Run;
@@ -15,7 +15,7 @@ pub const BENCHMARK: Benchmark = Benchmark { name: "analysis", deterministic: fa
 
 const HZ: u32 = 25_000;
 const MILLISECONDS: u32 = 42_000;
-/// The best of this many runs counts, so that other work on the machine matters less.
+/// The best of this many runs counts.
 const RUNS: usize = 3;
 /// How often the samples are repeated in the long file.
 const REPEATS: usize = 10;
@@ -23,25 +23,30 @@ const REPEATS: usize = 10;
 #[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
+    /// User and system time, which depends less on what else the machine is doing.
+    cpu_seconds: f64,
     mebibytes: f64,
 }
 
 /// The cost of a shell line, in which `$0` is `program` and `$1` is `data`.
 fn cost(line: &str, program: &Path, data: &Path) -> Result<Cost> {
     let log = paths::output("bench")?.join("time");
-    let mut best = Cost { seconds: f64::MAX, mebibytes: f64::MAX };
+    let mut best = Cost { seconds: f64::MAX, cpu_seconds: f64::MAX, mebibytes: f64::MAX };
     for _ in 0..RUNS {
         Command::new(provision::program("time", "time")?)
-            .args(["-f", "%e %M", "-o"])
+            .args(["-f", "%e %U %S %M", "-o"])
             .arg(&log)
             .args(["bash", "-o", "pipefail", "-c", &format!("{line} > /dev/null")])
             .args([program, data])
             .read()?;
         let text = fs::read_to_string(&log)?;
-        let (seconds, kibibytes) =
-            text.trim().split_once(' ').context("time printed no figures")?;
-        best.seconds = best.seconds.min(seconds.parse()?);
-        best.mebibytes = best.mebibytes.min(kibibytes.parse::<f64>()? / 1024.0);
+        let figures = text.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+        let [seconds, user, system, kibibytes] = figures[..] else {
+            bail!("time printed {text:?}")
+        };
+        best.seconds = best.seconds.min(seconds);
+        best.cpu_seconds = best.cpu_seconds.min(user + system);
+        best.mebibytes = best.mebibytes.min(kibibytes / 1024.0);
     }
     Ok(best)
 }
@@ -104,10 +109,12 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     };
     Ok(vec![
         beside("flat report, 1M samples", our_report.seconds, report.seconds, "s", 3.0),
+        beside("flat report, CPU time", our_report.cpu_seconds, report.cpu_seconds, "s", 3.0),
         beside("folded stacks, 1M samples", our_folded.seconds, folded.seconds, "s", 15.0),
+        beside("folded stacks, CPU time", our_folded.cpu_seconds, folded.cpu_seconds, "s", 15.0),
         beside("peak memory of that report", our_report.mebibytes, report.mebibytes, "MiB", 2.0),
-        Figure::new("flat report, 10M samples", long.seconds, "s")
-            .at_most(REPEATS as f64 * our_report.seconds),
+        Figure::new("flat report, 10M samples, CPU time", long.cpu_seconds, "s")
+            .at_most(REPEATS as f64 * our_report.cpu_seconds),
         Figure::new("peak memory, 10M samples of the same stacks", long.mebibytes, "MiB")
             .at_most(1.1 * our_report.mebibytes),
     ])

@@ -69,7 +69,7 @@ impl Args {
         let mut output = Output::create(self.output.as_deref(), self.format.content(), &inputs)?;
         match self.format {
             Format::Folded => {
-                let profile = self.profile.load(Detail::Stacks)?;
+                let profile = self.profile.load(Detail::Frames)?;
                 export::folded::write(&profile, self.task_names, &mut output)?;
             }
             Format::Pprof => {

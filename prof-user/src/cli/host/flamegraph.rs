@@ -34,7 +34,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut output =
             Output::create(self.output.as_deref(), Content::Binary, &self.profile.paths())?;
-        let profile = self.profile.load(Detail::Stacks)?;
+        let profile = self.profile.load(Detail::Frames)?;
         // A picture gets passed around, so its title does not show where the capture was kept.
         flame::write(&profile, base_name(&self.profile.capture.name()), &self.style, &mut output)?;
         output.finish()

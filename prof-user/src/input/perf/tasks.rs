@@ -87,8 +87,10 @@ pub struct History {
 impl History {
     pub fn serial_at(&self, tid: u64, time: Option<u64>) -> Option<u64> {
         let serials = self.serials.get(&u32::try_from(tid).ok()?)?;
-        let later = serials.partition_point(|&(since, _)| time.is_none_or(|time| since <= time));
-        Some(serials[later.saturating_sub(1)].1 as u64)
+        let has_begun = |&(since, _): &(u64, usize)| time.is_none_or(|time| since <= time);
+        let current = serials.last().filter(|last| has_begun(last));
+        let earlier = || &serials[serials.partition_point(has_begun).saturating_sub(1)];
+        Some(current.unwrap_or_else(earlier).1 as u64)
     }
 
     pub fn apply(&mut self, time: u64, change: Change) -> Result<()> {
