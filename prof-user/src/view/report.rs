@@ -214,9 +214,8 @@ impl<'a> Report<'a> {
         if is_tree {
             column("depth", &|row| row.depth.to_string());
         }
-        let counts: [(&str, fn(&Row) -> u64); 2] =
-            [("self", |row| row.own), ("total", |row| row.total)];
-        for (name, ticks) in counts {
+        for (name, is_total) in [("self", false), ("total", true)] {
+            let ticks = |row: &Row| if is_total { row.total } else { row.own };
             column(name, &|row| ticks(row).to_string());
             column(&format!("{name}_percent"), &|row| {
                 format!("{:.2}", percent(ticks(row), self.ticks))

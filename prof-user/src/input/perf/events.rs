@@ -139,7 +139,9 @@ impl Events {
         let mut word = |bit: u64| if fields & bit == 0 { Some(None) } else { body.u64().map(Some) };
         word(field::IDENTIFIER)?;
         let (ip, ids, time) = (word(field::IP)?, word(field::TID)?, word(field::TIME)?);
-        (word(field::ADDR)?, word(field::ID)?, word(field::STREAM_ID)?);
+        word(field::ADDR)?;
+        word(field::ID)?;
+        word(field::STREAM_ID)?;
         sample.cpu = word(field::CPU)?.map(|cpu| cpu as u32);
         word(field::PERIOD)?;
         (sample.pid, sample.tid) = (ids.map(|ids| ids & 0xFFFF_FFFF), ids.map(|ids| ids >> 32));
