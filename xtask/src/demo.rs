@@ -16,8 +16,13 @@ pub fn run(guest: &Guest) -> Result<()> {
     for line in capture.command(&["report", "--no-inline"])?.read()?.lines().take(REPORT_LINES) {
         println!("{line}");
     }
+    let title = format!("kernel-prof: the {} guest", guest.name);
     let graph = directory.join("flamegraph.svg");
-    capture.command(&["flamegraph", "--no-inline"])?.arg("-o").arg(&graph).run()?;
+    capture
+        .command(&["flamegraph", "--no-inline", "--title", &title])?
+        .arg("-o")
+        .arg(&graph)
+        .run()?;
     println!("\ncapture:     {}\nflame graph: {}", capture.path.display(), graph.display());
     Ok(())
 }

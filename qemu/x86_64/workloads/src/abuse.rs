@@ -31,7 +31,7 @@ fn guarded_page() -> io::Result<usize> {
 pub fn wild_frames() {
     static PAGE_ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
     let page = *PAGE_ADDRESS.get_or_init(|| guarded_page().expect("three pages are free"));
-    let code = with_frame as *const () as usize;
+    let code = with_frame as *const () as usize + 8;
     let (looped, into_kernel) = (page, page + 16);
     // SAFETY: the page is ours.
     unsafe { (page as *mut [usize; 4]).write([looped, code, KERNEL_IMAGE, 0x1234]) };

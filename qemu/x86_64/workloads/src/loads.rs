@@ -87,8 +87,10 @@ fn after_each_tick() {
 /// Spends much of its time entering and leaving the kernel.
 #[inline(never)]
 fn short_calls() {
-    for _ in 0..1000 {
+    for round in 0..1000 {
         in_kernel(shared::SPIN, 0);
+        // Intervals are whole microseconds, with which a loop of one length can fall into step.
+        (0..round % 7).for_each(|step| _ = black_box(step));
     }
 }
 

@@ -1,9 +1,10 @@
 //! Builds the kernel and the programs that run on it.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::NAME;
 use crate::cargo::Cross;
@@ -55,12 +56,18 @@ fn work() -> Cross {
     program("qemu/x86_64/workloads")
 }
 
+/// Whether a file is an x86_64 executable that names no dynamic loader.
+pub fn is_static(path: &Path) -> Result<bool> {
+    const X86_64: [u8; 2] = [62, 0];
+    const LOADER: &[u8] = b"/ld-";
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    // The loader's path comes right after the program headers.
+    let names_loader = bytes.windows(LOADER.len()).take(4096).any(|text| text == LOADER);
+    Ok(bytes.starts_with(b"\x7fELF") && bytes.get(18..20) == Some(&X86_64) && !names_loader)
+}
+
 /// Debian's static busybox.
 pub fn busybox() -> Result<PathBuf> {
-    let is_static = |path: &Path| -> Result<bool> {
-        let interpreter = b"/ld-linux";
-        Ok(!std::fs::read(path)?.windows(interpreter.len()).take(4096).any(|w| w == interpreter))
-    };
     let path = provision::program("busybox", "busybox-static")?;
     if !is_static(&path)? {
         provision::install("busybox-static", "a static busybox")?;

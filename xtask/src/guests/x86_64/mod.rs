@@ -25,6 +25,14 @@ pub const GUEST: Guest = Guest {
 };
 
 fn boot(options: &BootOptions) -> Result<u8> {
+    for program in &options.add {
+        ensure!(
+            image::is_static(program)?,
+            "{} is not a static x86_64 executable\n\
+             help: link it with `gcc -static`, or `-C target-feature=+crt-static`",
+            program.display()
+        );
+    }
     let machine = Machine {
         options: options.append.clone(),
         programs: options.add.clone(),

@@ -104,6 +104,11 @@ fn qemu_command_adds_files_and_returns_the_status() -> Result<()> {
     ]);
     let output = xtask.arg("--add").arg(&program).arg("--capture").arg(&line).output()?;
     ensure!(output.status.code() == Some(200), "{output:?}");
+    let refused = xtask.arg("--add").arg(std::env::current_exe()?).output()?;
+    expect_contains(
+        &String::from_utf8_lossy(&refused.stderr),
+        "is not a static x86_64 executable",
+    )?;
     ensure!(output.stdout == b"shown\r\n" && fs::read(line)? == b"sent\r\n", "{output:?}");
     Ok(())
 }
