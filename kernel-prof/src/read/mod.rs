@@ -220,6 +220,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         // What the device holds, it settles itself: a reader may be half-way through it.
         let staged = core::mem::take(&mut cursor.in_hand);
         self.forget_ended_tasks();
+        // Now, since what other CPUs store while we discard is kept, and must count as hits.
+        cursor.hits_at_drain = self.totals(cursor, 0, |_, _, _| {}).hits;
         self.bound(cursor);
         while let Some(item) = self.next_item(cursor) {
             match item {
@@ -231,7 +233,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         self.take_bins(cursor, &mut 0, |_, _, _| true);
         cursor.abandon();
         cursor.in_hand = staged;
-        cursor.hits_at_drain = self.settle(cursor, &mut |_, _, _| {}).hits;
+        self.settle(cursor, &mut |_, _, _| {});
         cursor.drains = cursor.drains.wrapping_add(1);
         reader.restart();
     }

@@ -66,7 +66,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
 
     /// Also gives `each` every CPU's number, and its totals of lost and of nested samples.
     #[inline(always)]
-    fn totals(
+    pub(super) fn totals(
         &self,
         cursor: &Cursor,
         strays: usize,

@@ -71,7 +71,7 @@ fn linux_costs() -> Result<Costs> {
         .run()?;
     let finished = Qemu::new("x86_64", 1)?
         .args(["-cpu", "qemu64", "-m", "512M", "-vga", "none"])
-        .args(["-append", "console=ttyS0 quiet nokaslr panic=-1 -- bench-linux", "-kernel"])
+        .args(["-append", "console=ttyS0 quiet panic=-1 -- bench-linux", "-kernel"])
         .arg(debian_kernel()?)
         .arg("-initrd")
         .arg(archive)

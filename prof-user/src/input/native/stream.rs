@@ -168,7 +168,8 @@ impl Stream {
         sink: &mut dyn Sink,
     ) -> Option<()> {
         if matches!(record_kind, kind::TASK | kind::ARGUMENTS | kind::MAPPING) {
-            self.task_bytes += fields.bytes.len() as u64;
+            // With its kind, and a length of at least one byte.
+            self.task_bytes += fields.bytes.len() as u64 + 2;
         }
         match record_kind {
             kind::HEADER => {

@@ -51,8 +51,8 @@ pub struct Cpu {
     pub user_stack: Cell<usize>,
     /// The start and end of its code.
     pub user_code: Cell<[usize; 2]>,
-    /// The running task has had its time, and yields on its next return to user mode.
-    pub has_ticked: Cell<bool>,
+    /// What is left of the running task's turn.
+    pub ticks_left: Cell<u8>,
     pub scheduler_sp: Cell<usize>,
     /// When the next sample is due, in clock ticks.
     pub sample_due: Cell<u64>,
@@ -73,7 +73,7 @@ pub static CPUS: [Cpu; MAX_CPUS] = [const {
         is_idle: Cell::new(false),
         user_stack: Cell::new(usize::MAX),
         user_code: Cell::new([0; 2]),
-        has_ticked: Cell::new(false),
+        ticks_left: Cell::new(0),
         scheduler_sp: Cell::new(0),
         sample_due: Cell::new(0),
         timer_interrupts: AtomicUsize::new(0),

@@ -207,9 +207,7 @@ extern "C" fn dispatch(frame: &mut TrapFrame) {
     }
     if frame.is_user() {
         interrupts::enable();
-        if cpu::current().has_ticked.take() {
-            scheduler::yield_now();
-        }
+        scheduler::preempt();
         signal::deliver(frame, interrupted_call);
     }
     interrupts::disable();
@@ -220,7 +218,7 @@ fn interrupt(vector: u8) {
     match vector {
         TICK => {
             clock::tick();
-            cpu::current().has_ticked.set(true);
+            cpu::current().ticks_left.update(|ticks| ticks.saturating_sub(1));
         }
         RESTART_SAMPLE_TIMER => sample_timer::restart(),
         _ => panic!("unexpected interrupt {vector}"),

@@ -20,6 +20,7 @@ use crate::memory::space;
 use crate::profiler::{self, Software};
 
 pub const FOREVER: u64 = u64::MAX;
+const TICKS_PER_TURN: u8 = 4;
 
 /// Every live task that is not running.
 static QUEUE: SpinMutex<VecDeque<Arc<Task>>> = SpinMutex::new(VecDeque::new());
@@ -82,6 +83,14 @@ fn wait<T>(wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
         current().wake_at_generation.store(generation + 1, Relaxed);
         current().wake_at_ns.store(wake_at_ns, Relaxed);
         switch_out();
+    }
+}
+
+/// Yields if the running task has had its turn.
+pub fn preempt() {
+    if cpu::current().ticks_left.get() == 0 {
+        cpu::current().ticks_left.set(1);
+        yield_now();
     }
 }
 
@@ -148,7 +157,7 @@ fn idle() {
 fn run_task(task: Arc<Task>) {
     let cpu = cpu::current();
     cpu.is_idle.set(false);
-    cpu.has_ticked.set(false);
+    cpu.ticks_left.set(TICKS_PER_TURN);
     task.context.lock().float.restore();
     context::set_thread_pointer(task.context.lock().thread_pointer);
     task.space().lock().activate();

@@ -103,6 +103,7 @@ fn archive_files() -> io::Result<()> {
 
 #[inline(never)]
 fn launch_programs() -> io::Result<()> {
+    system::sleep_us(100_000);
     Child::fork(|| Ok(()))?.join()?;
     Command::new("work").args(["allocate", "2000"]).status().map(drop)
 }
