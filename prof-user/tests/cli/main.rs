@@ -7,4 +7,5 @@ mod exports;
 mod folder;
 mod libbmon;
 mod live;
+mod native;
 mod tiny_elf;

@@ -147,6 +147,8 @@ fn gprof_shows_every_kernel_count_of_the_report() -> Result<()> {
 }
 
 fn speedscope_shows_the_hottest_counts_of_the_report() -> Result<()> {
+    // The list of profiles is a table too, but has no percentages.
+    const ROWS: &str = "[...document.querySelectorAll('tr')].filter(row => row.cells[1]?.textContent.endsWith('%)'))";
     let package = provision::cached(&SPEEDSCOPE.replace('@', "-"), |directory| {
         eprintln!("xtask: fetching {SPEEDSCOPE}");
         let mut npm = Command::new(provision::program("npm", "npm")?);
@@ -160,13 +162,13 @@ fn speedscope_shows_the_hottest_counts_of_the_report() -> Result<()> {
     fs::write(&loader, format!("speedscope.loadFileFromBase64('export.json', '{encoded}')"))?;
     let fragment = format!("#localProfilePath={}&view=sandwich", loader.display());
     let mut browser = Browser::open(&package.join("package/dist/release/index.html"), &fragment)?;
-    browser.wait_for(&format!("document.querySelectorAll('tr').length > {FEWEST_FUNCTIONS}"))?;
+    browser.wait_for(&format!("{ROWS}.length > {FEWEST_FUNCTIONS}"))?;
     browser.screenshot(&paths::output("interop")?.join("speedscope.png"))?;
 
     // The table has total, self and name, hottest first, for as many rows as fit in the window.
-    let cells = "[...document.querySelectorAll('tr:has(td)')].map(r => [...r.cells].map(c => c.textContent))";
+    let cells = format!("{ROWS}.map(row => [...row.cells].map(cell => cell.textContent))");
     let mut theirs = Vec::new();
-    for [_, own, name] in serde_json::from_value::<Vec<[String; 3]>>(browser.evaluate(cells)?)? {
+    for [_, own, name] in serde_json::from_value::<Vec<[String; 3]>>(browser.evaluate(&cells)?)? {
         let own = own.split('(').next().unwrap_or_default().trim().replace(',', "");
         theirs.push((own.parse::<u64>().with_context(|| format!("{name} has {own:?}"))?, name));
     }
