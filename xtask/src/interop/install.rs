@@ -1,4 +1,4 @@
-//! `prof` as people get it: installed from the packages, and from a git URL.
+//! Both crates as people get them: from the packages, and from a git URL.
 
 use std::fs;
 use std::path::Path;
@@ -6,11 +6,16 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+use crate::cargo::Cross;
 use crate::process::Run;
 use crate::testing::Test;
 use crate::{cargo, paths, tests};
 
-pub const TESTS: &[Test] = tests![prof_installs_from_the_packages, prof_installs_from_a_git_url];
+pub const TESTS: &[Test] = tests![
+    prof_installs_from_the_packages,
+    prof_installs_from_a_git_url,
+    a_new_kernel_builds_with_the_library_from_a_git_url
+];
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const PACKAGES: [(&str, &[&str]); 2] = [
@@ -66,8 +71,47 @@ fn prof_installs_from_the_packages() -> Result<()> {
     install(outside.path(), &["--path", &tool, &patch])
 }
 
-/// It takes the last commit, not the files as they are now.
+/// It gives the last commit, not the files as they are now.
+fn git_url() -> String {
+    format!("file://{}", paths::root().display())
+}
+
 fn prof_installs_from_a_git_url() -> Result<()> {
-    let url = format!("file://{}", paths::root().display());
-    install(tempfile::tempdir()?.path(), &["--git", &url, "prof-user"])
+    install(tempfile::tempdir()?.path(), &["--git", &git_url(), "prof-user"])
+}
+
+fn a_new_kernel_builds_with_the_library_from_a_git_url() -> Result<()> {
+    const MAIN: &str = r#"#![no_std]
+        #![no_main]
+        use kernel_prof::{Config, Kernel, Memory, Profiler, Registers, Space, Window};
+        struct Board;
+        impl Kernel for Board {
+            fn window(&self, _: usize, _: Space) -> Option<Window> { None }
+        }
+        static PROFILER: Profiler<Board, Memory<1, 256>> = Profiler::new(Board);
+        #[unsafe(no_mangle)]
+        extern "C" fn _start() {
+            PROFILER.start(&Config::timed(1000)).unwrap();
+            PROFILER.tick(&Registers::here());
+            PROFILER.pump_text(|line| _ = core::hint::black_box(line));
+        }
+        #[panic_handler]
+        fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }"#;
+    let outside = tempfile::tempdir()?;
+    let kernel = outside.path().join("new-kernel");
+    cargo::command().args(["new", "--vcs=none", "new-kernel"]).current_dir(&outside).read()?;
+    fs::write(kernel.join("src/main.rs"), MAIN)?;
+    // The same versions of the dependencies, which are therefore built already.
+    fs::copy(paths::root().join("Cargo.lock"), kernel.join("Cargo.lock"))?;
+    cargo::command()
+        .args(["add", "kernel-prof", "--git", &git_url()])
+        .current_dir(&kernel)
+        .read()?;
+    let built = Cross::new(kernel, "x86_64-unknown-none")
+        .rustflags(&["-Cforce-frame-pointers=yes"])
+        .build()?;
+    let image = fs::read(built.join("new-kernel"))?;
+    let anchor = kernel_prof::wire::ANCHOR_SYMBOL.as_bytes();
+    ensure!(image.windows(anchor.len()).any(|name| name == anchor), "the image has no profiler");
+    Ok(())
 }
