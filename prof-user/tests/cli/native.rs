@@ -39,7 +39,7 @@ fn recv_passes_console_text_on_and_reports_the_loss() {
         Ran::of(folder.prof_command("recv -").stdin(File::open(folder.path("line")).unwrap()));
     let counts = format!("{} samples, {lost} lost, 0 damaged", TICKS - lost);
     assert!(ran.stderr.contains(&counts), "{}", ran.stderr);
-    assert_eq!(ran.ok(), "booting\npanic: no last newline");
+    assert_eq!(ran.ok(), "booting\npanic: no last newline\n");
     assert_eq!(folder.read("prof.data"), console);
 }
 
