@@ -49,8 +49,8 @@ pub fn record_demo(path: &Path, echo: bool) -> Result<Capture> {
     const SCRIPT: &str = "work demo 5000 | prof /dev/ttyS1 -n --format native";
     let machine = Machine::new(1, &[]);
     let (qemu, boot) = machine.prepare(Some(SCRIPT), &machine::line_to_file(Some(path)))?;
-    // An instruction takes 8 ns, so that five seconds of the guest's take the host about as many.
-    let mut qemu = qemu.args(["-icount", "shift=3"]);
+    // An instruction takes 16 ns, so that five seconds of the guest take the host about ten.
+    let mut qemu = qemu.args(["-icount", "shift=4"]);
     if echo {
         eprintln!("xtask: booting the x86_64 guest to run `{SCRIPT}`");
         qemu = qemu.echo();
