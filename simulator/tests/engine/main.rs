@@ -7,6 +7,7 @@ mod format;
 mod line;
 mod model;
 mod parallel;
+mod released;
 mod round_trip;
 mod tasks;
 mod walk;

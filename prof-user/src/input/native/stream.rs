@@ -9,7 +9,7 @@ use super::records::{self, Boot, Key};
 use super::repair::{CUT_SHORT, GARBLED};
 use super::samples::Epoch;
 use crate::failure::Failure;
-use crate::record::{Damage, Loss, Record, Section, Sink, Totals};
+use crate::record::{Damage, Loss, Period, Record, Section, Sink, Totals};
 
 const MISSING: &str = "whole frames are missing";
 const JOINED_LATE: &str = "the capture starts in the middle of a stream";
@@ -131,7 +131,10 @@ impl Stream {
     }
 
     fn flush_section(&mut self, sink: &mut dyn Sink) {
-        if let Some(section) = self.section.take() {
+        if let Some(mut section) = self.section.take() {
+            if section.events.iter().all(|event| matches!(event.period, Period::Events(_))) {
+                section.randomised = None;
+            }
             self.event_count = section.events.len();
             // A stream from a profiler that never started has a section with no events.
             if !section.events.is_empty() {
