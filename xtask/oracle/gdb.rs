@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use xtask::qemu::{Qemu, Running};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A guest that is halted between our commands. Dropping it ends QEMU.
 pub struct Debugger {

@@ -59,9 +59,14 @@ impl<const ARCH: usize> Remote<ARCH> {
         let anchor = kernel_prof::wire::anchor() as u64;
         let table = (walk == Walk::Table).then(|| Table::build(image, anchor, None)).transpose()?;
         let symbols = image.symbols().all();
-        let (first, last) = symbols.first().zip(symbols.last()).context("there are no symbols")?;
-        let start = first.range.start & !7;
-        let bytes = image.bytes_from(start).context("there is no code")?;
+        let last = symbols.last().context("there are no symbols")?;
+        // The main stretch of code, without any that lies far below it.
+        let reaches_last = |start: u64| {
+            let bytes = image.bytes_from(start)?;
+            (start + bytes.len() as u64 > last.range.start).then_some((start, bytes))
+        };
+        let code = symbols.iter().find_map(|symbol| reaches_last(symbol.range.start & !7));
+        let (start, bytes) = code.context("there is no code")?;
         let bytes = &bytes[..bytes.len().min((last.range.end - start) as usize)];
         let code = (start as usize..start as usize + bytes.len(), aligned(bytes));
         let remote = Self { guest: guest.clone(), code, table: table.map(|table| table.bytes) };

@@ -1,14 +1,14 @@
 //! The oracle for the guests that are stepped through QEMU's GDB stub.
 
 use std::cell::RefCell;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use kernel_prof::Arch;
 use prof_user::exact::{Frame, Settler};
 use prof_user::symbols::{Image, Symbol, demangle};
-use xtask::qemu::Qemu;
+use xtask::guests::small::{Board, aarch64, cortex_m, cortex_m4f, riscv64};
 
 use crate::gdb::Debugger;
 use crate::sampler::{Halted, Sampler, Walk, sampler};
@@ -22,6 +22,8 @@ const INSTRUCTIONS: usize = 10_000;
 pub struct Options {
     /// A name for the results
     title: String,
+    /// The guest whose machine runs it
+    guest: String,
     /// The image
     elf: PathBuf,
     /// Also walk by frame pointers
@@ -30,9 +32,6 @@ pub struct Options {
     /// Step calls of the functions whose names end so, in turn, instead of the shapes
     #[arg(long)]
     function: Vec<String>,
-    /// QEMU's architecture, and then its arguments
-    #[arg(last = true, required = true)]
-    qemu: Vec<String>,
 }
 
 /// One mode's samples.
@@ -43,12 +42,18 @@ struct Run {
 
 pub fn judge(options: &Options) -> Result<()> {
     let image = Rc::new(Image::open(&options.elf)?);
-    let arch = match options.qemu[0].as_str() {
+    let boards = [cortex_m::BOARD, cortex_m4f::BOARD, aarch64::BOARD, riscv64::BOARD];
+    let board = boards.into_iter().find(|board| board.name == options.guest);
+    // Only one CPU is stepped, and any other would have to stand still.
+    let board = Board { cpus: 1, ..board.context("there is no such guest")? };
+    let arch = match board.architecture {
         "arm" => Arch::Arm,
         "aarch64" => Arch::Aarch64,
         _ => Arch::Riscv64,
     };
-    let guest = Rc::new(RefCell::new(halt(&options.qemu, &options.elf)?));
+    let debugger = Debugger::start(board.qemu(&options.elf)?)?;
+    let guest =
+        Rc::new(RefCell::new(Halted { debugger, pages: Default::default(), traps: Vec::new() }));
     let walks = [Some(Walk::Table), options.frame_pointers.then_some(Walk::FramePointers)];
     let runs = walks
         .into_iter()
@@ -60,7 +65,7 @@ pub fn judge(options: &Options) -> Result<()> {
     let address = |name: &str| {
         let is_named = |symbol: &&Symbol| demangle(&symbol.name).ends_with(name);
         let function = image.symbols().all().iter().find(is_named).map(|symbol| symbol.range.start);
-        function.with_context(|| format!("there is no {name}"))
+        function.or(image.address_of(name)).with_context(|| format!("there is no {name}"))
     };
     let mut calls = Vec::new();
     if options.function.is_empty() {
@@ -111,11 +116,6 @@ pub fn judge(options: &Options) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn halt(qemu: &[String], elf: &Path) -> Result<Halted> {
-    let qemu = Qemu::new(&qemu[0], 1)?.args(&qemu[1..]).arg("-kernel").arg(elf);
-    Ok(Halted { debugger: Debugger::start(qemu)?, pages: Default::default(), traps: Vec::new() })
 }
 
 struct Stepper<'a> {

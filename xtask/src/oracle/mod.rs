@@ -100,8 +100,7 @@ fn step_guest(board: &Board, functions: &[&str]) -> Result<Command> {
 
 fn step(board: &Board, title: &str, elf: &Path, options: &[&str]) -> Result<Command> {
     let mut oracle = oracle()?;
-    oracle.args(["stepped", title]).arg(elf).args(options);
-    oracle.args(["--", board.architecture]).args(board.machine);
+    oracle.args(["stepped", title, board.name]).arg(elf).args(options);
     Ok(oracle)
 }
 
