@@ -71,8 +71,8 @@ pub fn judge(options: &Options) -> Result<()> {
     if options.function.is_empty() {
         calls.push(stepper.follow(address("rounds")?, INSTRUCTIONS)?);
     }
-    let functions: Vec<u64> =
-        options.function.iter().map(|name| address(name)).collect::<Result<_>>()?;
+    // Some may have been inlined. If all have, too few instructions are stepped.
+    let functions: Vec<u64> = options.function.iter().flat_map(|name| address(name)).collect();
     for &function in functions.iter().cycle() {
         if calls.iter().map(Vec::len).sum::<usize>() >= INSTRUCTIONS {
             break;

@@ -161,7 +161,7 @@ impl Analysis {
             // Code that builds a trap frame of its own in order to return through it was called.
             let entry_sp = self.machine.entry_sp();
             let builds_frame = sp.is_none_or(|sp| sp < entry_sp);
-            if !(builds_frame && has_claims) && !is_called() {
+            if !(builds_frame && has_claims || is_called()) {
                 let agree = trap_returns.iter().all(|&other| other == sp);
                 let is_whole =
                     |&sp: &i32| sp == entry_sp || sp > entry_sp && self.machine.link().is_none();

@@ -38,7 +38,7 @@ fn cortex_m_stacks_are_exact() -> Result<()> {
     let board = &cortex_m::BOARD;
     run_together([
         step_shapes(board, &shapes::CORTEX_M, true)?,
-        step_guest(board, &["::enter", "::pump_text"])?,
+        step_guest(board, &["::capture_any", "::pump_text"])?,
     ])
 }
 
@@ -55,7 +55,7 @@ fn aarch64_stacks_are_exact() -> Result<()> {
     run_together([
         step_shapes(board, &shapes::AARCH64, true)?,
         step_shapes(board, &shapes::AARCH64, false)?,
-        step_guest(board, &["::enter", "::write_native"])?,
+        step_guest(board, &["::capture_any", "::write_native"])?,
     ])
 }
 
