@@ -38,7 +38,7 @@ fn cortex_m_stacks_are_exact() -> Result<()> {
     let board = &cortex_m::BOARD;
     run_together([
         step_shapes(board, &shapes::CORTEX_M, true)?,
-        step_guest(board, &["::capture_any", "::pump_text"])?,
+        step_guest(board, &["::handle", "::pump_text::{{closure}}"])?,
     ])
 }
 
