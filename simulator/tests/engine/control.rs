@@ -244,8 +244,10 @@ fn intervals_cover_a_whole_period_evenly_and_keep_its_mean() {
     let mut phases = [0_u32; 10];
     intervals.iter().for_each(|interval| phases[(interval % 1000 / 100) as usize] += 1);
     assert!(phases.iter().all(|count| count.abs_diff(10_000) < 400), "{phases:?}");
-    Scene::kernel(&[1]).tick(&profiler);
-    assert_eq!(finish(&profiler).sections[0].randomised, Some(true));
+    Scene::kernel(&[1]).at(1_000_000).tick(&profiler);
+    let decoded = finish(&profiler);
+    assert_eq!(decoded.sections[0].randomised, Some(true));
+    assert_eq!(decoded.samples[0].time_ns, Some(1_000_000 >> 14 << 14));
 
     profiler.start(&Config::timed(777).fixed_interval()).unwrap();
     assert!(draw().iter().all(|&interval| interval == 777));

@@ -4,8 +4,9 @@ use super::Stream;
 use super::checksum::Checksum;
 use super::frame::Frame;
 use super::sample::Previous;
+use crate::abi::KIND_TIMED;
 use crate::control::section::Section;
-use crate::wire::{CANARY, VERSION, header_flag, kind};
+use crate::wire::{CANARY, VERSION, header_flag, kind, section_flag};
 use crate::{Kernel, Profiler, Storage};
 
 /// Its address, at run time and in the ELF, tells the host where the image was loaded.
@@ -44,17 +45,21 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         cache.iter().for_each(|slot| slot.set(0));
         stream.previous = Previous::NONE;
 
-        // Time goes out in units of at most a microsecond, found without a division.
+        // Time goes out in units of at most a microsecond, found without a division. Of a tick
+        // that was drawn at random from a millisecond or more, 32 microseconds say enough.
+        let is_randomized = self.lanes().any(|(_, lane)| lane.cpu.random.get() != 0);
+        let is_coarse = is_randomized
+            && !section.has(section_flag::FIXED_INTERVAL)
+            && matches!(section.events(), [only] if only.kind == KIND_TIMED && only.period >= 1000);
         let clock_hz = self.kernel.clock_hz();
         let mut unit_hz = clock_hz;
         stream.time_shift = 0;
-        while unit_hz >= 2_000_000 {
+        while unit_hz >= if is_coarse { 62_500 } else { 2_000_000 } {
             unit_hz >>= 1;
             stream.time_shift += 1;
         }
         let (code_start, code_length) =
             self.kernel.code().map_or((0, 0), |code| (code.start, code.length));
-        let is_randomized = self.lanes().any(|(_, lane)| lane.cpu.random.get() != 0);
         let flags = if is_first { header_flag::STREAM_START } else { 0 }
             | if is_randomized { header_flag::RANDOMIZED } else { 0 };
         let numbers = [
