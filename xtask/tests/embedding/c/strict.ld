@@ -1,0 +1,7 @@
+/* Knows only the plainest section names. */
+ENTRY(start)
+SECTIONS {
+    . = ORIGIN_OF_IMAGE;
+    .text : { *(.text) }
+    .rodata : { *(.rodata) }
+}

@@ -1,0 +1,13 @@
+//! What a kernel author relies on before anything boots: the C library, and the guides' code.
+
+mod c_library;
+mod guide;
+mod line_counts;
+mod thumb;
+
+use std::path::PathBuf;
+
+/// One of the files in `c/`.
+fn c_file(name: &str) -> PathBuf {
+    xtask::paths::root().join("xtask/tests/embedding/c").join(name)
+}
