@@ -583,14 +583,19 @@ int kernel_prof_registers_behind(struct kernel_prof *prof,
 int kernel_prof_start(struct kernel_prof *prof, const struct kernel_prof_config *config);
 
 /**
- * Starts timed sampling that gives way to any other session, and returns after each drain.
- */
-int kernel_prof_start_background(struct kernel_prof *prof, uint32_t period_us);
-
-/**
  * Stops the session, if one is running. No sample is stored after this returns.
  */
 int kernel_prof_stop(struct kernel_prof *prof);
+
+/**
+ * 1 while a session is running, and 0 if not. Safe in any context.
+ */
+int kernel_prof_is_running(struct kernel_prof *prof);
+
+/**
+ * Starts timed sampling that gives way to any other session, and returns after each drain.
+ */
+int kernel_prof_start_background(struct kernel_prof *prof, uint32_t period_us);
 
 /**
  * Checks the unwind table, as every start does. -EINVAL if there is none, or if it was never
@@ -602,11 +607,6 @@ int kernel_prof_check_unwind_table(struct kernel_prof *prof);
  * Discards what has not been read.
  */
 int kernel_prof_drain(struct kernel_prof *prof);
-
-/**
- * 1 while a session is running, and 0 if not. Safe in any context.
- */
-int kernel_prof_is_running(struct kernel_prof *prof);
 
 /**
  * Accounts for every sample.

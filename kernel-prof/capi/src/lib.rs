@@ -14,9 +14,10 @@ mod entry;
 mod kernel;
 mod pump;
 mod sampling;
+mod session;
 mod tasks;
 
-/// Only `core`'s text formatting, for the log of `/dev/perf`, refers to this. A test checks that.
+/// Nothing refers to this, and a test checks that no archive holds it.
 #[panic_handler]
 #[inline(never)]
 fn panic(_: &core::panic::PanicInfo) -> ! {

@@ -48,7 +48,12 @@ impl Stored {
             config = config.prescaled();
         }
         let list = |ids: &[u32; MAX_IDS], count: u32| match ids.get(..count as usize) {
-            Some(ids) => Ok(ids.iter().map(|&id| u64::from(id)).collect()),
+            Some(ids) => {
+                // Not `collect`, which could panic.
+                let mut list = Vec::new();
+                ids.iter().for_each(|&id| _ = list.push(u64::from(id)));
+                Ok(list)
+            }
             None if is_liteos => Ok(Vec::new()),
             None => Err(Error::TooManyIds),
         };

@@ -106,8 +106,9 @@ impl<'a> Sample<'a> {
 
     /// The stack's segments, innermost first.
     fn segments(&self) -> impl Iterator<Item = Segment<'a>> + use<'a> {
-        let mut segments: Vec<_, MAX_SEGMENTS> =
-            Segment::all(self.stack).take(MAX_SEGMENTS).collect();
+        // Not `collect`, which could panic.
+        let mut segments = Vec::<_, MAX_SEGMENTS>::new();
+        Segment::all(self.stack).for_each(|segment| _ = segments.push(segment));
         core::iter::from_fn(move || segments.pop())
     }
 }

@@ -111,8 +111,9 @@ fn ascend<K: Kernel>(stack: &Stack<'_, K>, chain: &mut Chain, floor: usize, out:
     // A record's rank is how many records could follow it. The rotation makes the rank of a
     // misaligned one huge, as the subtraction does for one past the ceiling, so that a single
     // comparison shows that a record is aligned, inside the window and above the last.
-    let rank_of =
-        |record: usize| ceiling.wrapping_sub(size).wrapping_sub(record).rotate_right(size.ilog2());
+    let rank_of = |record: usize| {
+        ceiling.wrapping_sub(size).wrapping_sub(record).rotate_right(size.trailing_zeros())
+    };
     let mut last_rank = span / size;
     let mut record = chain.fp.wrapping_sub(offset);
     let mut free = slots.as_ptr();

@@ -13,10 +13,11 @@ use object::read::archive::ArchiveFile;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionKind};
 
 use super::archive::Member;
+use super::{HOSTED, patch};
 use crate::process::Run;
 
 /// An object with those of `exports` that this target has, and all that they need.
-pub fn member(library: &Path, name: &str, exports: &[String], is_hosted: bool) -> Result<Member> {
+pub fn member(library: &Path, name: &str, exports: &[String], triple: &str) -> Result<Member> {
     let directory = tempfile::tempdir()?;
     let path = directory.path().join("member.o");
     let exports = defined_in(library, exports)?;
@@ -33,11 +34,16 @@ pub fn member(library: &Path, name: &str, exports: &[String], is_hosted: bool) -
         .args(exports.iter().map(|export| format!("--undefined={export}")))
         .run()?;
 
+    let mut object = fs::read(&path)?;
+    patch::bypass_got(&mut object)?;
+    patch::set_riscv_float_abi(&mut object, triple)?;
+    fs::write(&path, &object)?;
+
     let mut objcopy = rust_tool("rust-objcopy")?;
     objcopy.args(exports.iter().map(|export| format!("--keep-global-symbol={export}")));
     // Several members hold the anchor, and all must agree on one.
     objcopy.args(["--keep-global-symbol", ANCHOR_SYMBOL, "--weaken-symbol", ANCHOR_SYMBOL]);
-    objcopy.args(section_edits(&fs::read(&path)?, is_hosted)?).arg(&path).run()?;
+    objcopy.args(section_edits(&object, triple == HOSTED)?).arg(&path).run()?;
 
     let object = fs::read(&path)?;
     for symbol in object::File::parse(&*object)?.symbols().filter(ObjectSymbol::is_undefined) {
@@ -93,5 +99,8 @@ fn rust_tool(name: &str) -> Result<Command> {
         PathBuf::from(Command::new("rustc").arg("--print=target-libdir").read()?.trim());
     let tool = libraries.with_file_name("bin").join(name);
     ensure!(tool.is_file(), "this Rust has no {}: install Rust with rustup", tool.display());
-    Ok(Command::new(tool))
+    let mut command = Command::new(tool);
+    // For LLVM's shared library, three levels up from `lib/rustlib/HOST/lib`.
+    command.env("LD_LIBRARY_PATH", libraries.join("../../.."));
+    Ok(command)
 }

@@ -3,6 +3,7 @@
 mod archive;
 pub mod header;
 mod isolate;
+mod patch;
 
 use std::fs;
 use std::io::Write;
@@ -17,15 +18,15 @@ const CRATE: &str = "kernel-prof/capi";
 
 /// The modules that export functions. Each becomes an archive member that needs no other, so
 /// that even a link without `--gc-sections` takes only the groups that it calls.
-const GROUPS: &[&str] = &["sampling", "tasks", "pump", "device", "entry"];
+const GROUPS: &[&str] = &["sampling", "session", "tasks", "pump", "device", "entry"];
 
-/// For ordinary programs, such as a kernel's unit tests. The only position-independent build.
+/// For ordinary programs, such as a kernel's unit tests.
 pub const HOSTED: &str = "x86_64-unknown-linux-gnu";
 
 /// Every target that can be asked for, and the one that is compiled for it.
 ///
 /// No call passes a float, so a target's twin without an FPU serves for it, and cannot touch the
-/// registers that an interrupt has not saved. RISC-V's linker insists on the kernel's own ABI.
+/// registers that an interrupt has not saved.
 const TARGETS: &[(&str, &str)] = &[
     (HOSTED, "x86_64-unknown-none"),
     ("x86_64-unknown-none", "x86_64-unknown-none"),
@@ -41,9 +42,9 @@ const TARGETS: &[(&str, &str)] = &[
     ("thumbv8m.main-none-eabihf", "thumbv7m-none-eabi"),
     ("riscv32imc-unknown-none-elf", "riscv32imc-unknown-none-elf"),
     ("riscv32imac-unknown-none-elf", "riscv32imac-unknown-none-elf"),
-    ("riscv32imafc-unknown-none-elf", "riscv32imafc-unknown-none-elf"),
+    ("riscv32imafc-unknown-none-elf", "riscv32imac-unknown-none-elf"),
     ("riscv64imac-unknown-none-elf", "riscv64imac-unknown-none-elf"),
-    ("riscv64gc-unknown-none-elf", "riscv64gc-unknown-none-elf"),
+    ("riscv64gc-unknown-none-elf", "riscv64imac-unknown-none-elf"),
 ];
 
 /// Every target that can be asked for.
@@ -81,7 +82,7 @@ pub fn build(triple: &str) -> Result<Library> {
     let built = cross(triple)?.build()?.join("libkernel_prof_capi.a");
     let mut members = Vec::new();
     for group in GROUPS {
-        members.push(isolate::member(&built, group, &exports(group)?, triple == HOSTED)?);
+        members.push(isolate::member(&built, group, &exports(group)?, triple)?);
     }
     let library = Library { directory: paths::output(Path::new("capi").join(triple))? };
     replace(&library.archive(), &archive::write(&members))?;
@@ -114,7 +115,14 @@ fn cross(triple: &str) -> Result<Cross> {
     if compiled.starts_with("i586") {
         flags.push("-Crelocation-model=static");
     }
-    Ok(Cross::new(CRATE, compiled).variant("capi").rustflags(&flags))
+    if compiled.starts_with("x86_64") {
+        // Reaches everything relative to rip, and so links at any address.
+        flags.push("-Crelocation-model=pie");
+    }
+    let cross = Cross::new(CRATE, compiled).variant("capi").rustflags(&flags);
+    // The last bytes of flash matter only on a microcontroller, and they cost much speed.
+    let is_large = compiled.contains("64");
+    Ok(cross.args(if is_large { &["--config=profile.release.opt-level='s'"] } else { &[] }))
 }
 
 /// The functions that a module exports, on any target.

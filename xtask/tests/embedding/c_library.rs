@@ -121,10 +121,10 @@ fn it_has_only_code_and_constants() -> Result<()> {
 }
 
 #[test]
-fn only_the_devices_text_formatting_can_reach_a_panic() -> Result<()> {
+fn nothing_in_it_can_panic() -> Result<()> {
     for_each_member(|member, object| {
         let can_panic = object.symbols().any(|s| s.name().unwrap().contains("rust_begin_unwind"));
-        assert!(!can_panic || member.ends_with("device.o"), "{member} can panic");
+        assert!(!can_panic, "{member} can panic");
     })
 }
 
@@ -133,15 +133,21 @@ fn it_touches_no_floating_point_register() -> Result<()> {
     let arm: fn(&str) -> bool = |instruction| instruction.starts_with('v');
     let riscv: fn(&str) -> bool = |i| i.starts_with('f') && !i.starts_with("fence");
     let x86: fn(&str) -> bool = |i| i.contains("%xmm") || i.contains("%st");
-    for (triple, objdump, is_float) in [
-        (ARM, "arm-none-eabi-objdump", arm),
-        (RISCV, "riscv64-unknown-elf-objdump", riscv),
-        (X86, "objdump", x86),
-    ] {
+    for (triple, tools, is_float) in
+        [(ARM, "arm-none-eabi-", arm), (RISCV, "riscv64-unknown-elf-", riscv), (X86, "", x86)]
+    {
         Gcc::new(triple)?;
-        let listing = Command::new(objdump)
-            .args(["-d", "--no-show-raw-insn"])
+        // Merged first: objdump mixes up the labels of sections that share a name.
+        let merged = tempfile::NamedTempFile::new()?;
+        Command::new(format!("{tools}ld"))
+            .args(["-r", "--whole-archive"])
             .arg(library(triple)?.archive())
+            .arg("-o")
+            .arg(merged.path())
+            .run()?;
+        let listing = Command::new(format!("{tools}objdump"))
+            .args(["-d", "--no-show-raw-insn"])
+            .arg(merged.path())
             .read()?;
         let instructions: Vec<_> =
             listing.lines().filter_map(|line| Some(line.split_once(":\t")?.1)).collect();

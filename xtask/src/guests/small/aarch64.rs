@@ -63,7 +63,14 @@ fn cycle_counter_finds_the_split_under_the_true_callers() -> Result<()> {
 }
 
 fn plain_handler_finds_the_split_from_its_own_frame() -> Result<()> {
-    expect_split(&section(10, "clock")?, PATHS)
+    let folded = section(10, "clock")?;
+    expect_split(&folded, [&["work_60"], &["work_30"], &["work_10"]])?;
+    // Without the link register, the rare sample in a prologue or an epilogue lacks its caller.
+    for path in PATHS {
+        let all = folded.under(path[path.len() - 1]);
+        expect_within_1_percent(&path.join(";"), folded.under_path(path), all)?;
+    }
+    Ok(())
 }
 
 fn hundred_million_events_give_a_thousand_samples() -> Result<()> {
