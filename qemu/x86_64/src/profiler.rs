@@ -1,9 +1,8 @@
 //! All contact with kernel-prof. This is the file to copy into another kernel.
 
 use core::sync::atomic::AtomicU32;
-use kernel_prof::arch::x86_64::{InterruptFrame, registers};
 use kernel_prof::{Device, Error, Handle, Kernel, Mapping, Memory, Registers, Space, Task, Timer};
-use kernel_prof::{Histogram, Window, abi, x86_64_entry};
+use kernel_prof::{Histogram, Window, abi, arch::x86_64::InterruptFrame, x86_64_entry};
 pub use kernel_prof::{Node, Software};
 
 use crate::arch::{boot, clock, cpu, sample_timer, trap};
@@ -86,7 +85,7 @@ pub fn sample(frame: &InterruptFrame, late_us: u32) {
         return PROF.tick_late(&frame.registers(), late_us);
     }
     // On the way in or out, rsp and rbp may be the user's, and are no place to start a walk.
-    let stub = registers(frame.rip, frame.cs, frame.rflags, 0, 0);
+    let stub = kernel_prof::arch::x86_64::registers(frame.rip, frame.cs, frame.rflags, 0, 0);
     trap::with_stub_settled([frame.rip, frame.rsp, frame.rbp, frame.rcx], || PROF.tick(&stub));
 }
 
