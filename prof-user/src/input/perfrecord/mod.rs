@@ -62,12 +62,10 @@ impl Translator {
 
     fn record(&mut self, raw: &RawRecord<'_>, body: &Body<'_>, sink: &mut dyn Sink) -> Result<()> {
         match (body, Change::parse(raw)) {
-            (Body::Sample(_), _) => {
-                if self.events.parse_sample(raw, &mut self.sample).is_some() {
-                    self.sample.serial =
-                        self.sample.tid.and_then(|tid| self.history.serial_at(tid, None));
-                    sink.record(Record::Sample(&self.sample));
-                }
+            (Body::Sample(_), _) if self.events.parse_sample(raw, &mut self.sample).is_some() => {
+                self.sample.serial =
+                    self.sample.tid.and_then(|tid| self.history.serial_at(tid, None));
+                sink.record(Record::Sample(&self.sample));
             }
             (&Body::Lost { lost, .. }, _) => {
                 sink.record(Record::Loss(Loss { cpu: None, samples: lost }))
