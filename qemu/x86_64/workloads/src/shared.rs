@@ -23,7 +23,8 @@ pub fn spin(microseconds: usize) {
         // SAFETY: it changes only its counter and the flags.
         unsafe {
             core::arch::asm!(
-                "2:", ".rept 98", "nop", ".endr", "dec {0}", "jnz 2b",
+                // Aligned, because QEMU runs a loop that crosses a page far more slowly.
+                ".p2align 7", "2:", ".rept 98", "nop", ".endr", "dec {0}", "jnz 2b",
                 inout(reg) microseconds * 10 => _,
                 options(nomem, nostack),
             );

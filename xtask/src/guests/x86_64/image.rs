@@ -20,13 +20,20 @@ pub static KERNEL: Shared<PathBuf> = Shared::new(|| publish(&kernel(), "kernel.e
 
 /// The kernel built without frame pointers, which walks its stacks by table.
 pub static KERNEL_WITHOUT_FRAME_POINTERS: Shared<PathBuf> = Shared::new(|| {
-    let flags = ["-Cforce-frame-pointers=no", "-Cforce-unwind-tables=yes"];
-    let cross = Cross::new(DIRECTORY, "x86_64-unknown-none").rustflags(&flags);
-    let cross = cross.args(&["--features", "unwind-table"]).variant("no-frame-pointers");
+    let cross = without_frame_pointers().args(&["--features", "unwind-table"]);
     let elf = publish(&cross, "kernel-no-frame-pointers.elf")?;
     crate::prof::fill_unwind_table(&elf)?;
     Ok(elf)
 });
+
+/// The kernel built with neither frame pointers nor a table, as by mistake.
+pub static KERNEL_WITHOUT_CALLERS: Shared<PathBuf> =
+    Shared::new(|| publish(&without_frame_pointers(), "kernel-no-callers.elf"));
+
+fn without_frame_pointers() -> Cross {
+    let flags = ["-Cforce-frame-pointers=no", "-Cforce-unwind-tables=yes"];
+    Cross::new(DIRECTORY, "x86_64-unknown-none").rustflags(&flags).variant("no-frame-pointers")
+}
 
 /// `prof` with only its guest-side commands.
 pub static PROF: Shared<PathBuf> = Shared::new(|| {

@@ -59,7 +59,7 @@ fn silent_timer_gives_zero_samples_and_its_cause() -> Result<()> {
 }
 
 fn kernel_without_frame_pointers_gets_the_flag_named() -> Result<()> {
-    let kernel = Some(image::KERNEL_WITHOUT_FRAME_POINTERS.get()?.clone());
+    let kernel = Some(image::KERNEL_WITHOUT_CALLERS.get()?.clone());
     let outcome =
         Machine { kernel, ..Machine::new(1, &[]) }.run("no-frame-pointers", RECORD_SPLIT)?;
     let capture = outcome.capture("split")?;
