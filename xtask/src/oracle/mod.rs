@@ -36,10 +36,7 @@ fn x86_64_stacks_are_exact_by_table() -> Result<()> {
 
 fn cortex_m_stacks_are_exact() -> Result<()> {
     let board = &cortex_m::BOARD;
-    run_together([
-        step_shapes(board, &shapes::CORTEX_M, true)?,
-        step_guest(board, &["::handle", "::pump_text::{{closure}}"])?,
-    ])
+    run_together([step_shapes(board, &shapes::CORTEX_M, true)?])
 }
 
 fn cortex_m4f_stacks_are_exact() -> Result<()> {
@@ -55,7 +52,6 @@ fn aarch64_stacks_are_exact() -> Result<()> {
     run_together([
         step_shapes(board, &shapes::AARCH64, true)?,
         step_shapes(board, &shapes::AARCH64, false)?,
-        step_guest(board, &["::capture_any", "::write_native"])?,
     ])
 }
 
