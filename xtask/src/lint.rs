@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Cross};
 use crate::process::Run;
@@ -20,9 +20,29 @@ const TARGETS: &[&str] = &[
     "riscv64gc-unknown-none-elf",
 ];
 
-/// Runs every check.
+/// Runs every check, whether or not an earlier one has failed.
 pub fn run() -> Result<()> {
-    eprintln!("xtask: checking the workspace");
+    let mut failures = Vec::new();
+    let mut check = |what: &str, check: &dyn Fn() -> Result<()>| {
+        eprintln!("xtask: checking {what}");
+        failures.extend(check().err().map(|error| format!("{what}: {error:#}")));
+    };
+    for guest in guests::ALL {
+        check(&format!("the {} guest", guest.name), &guest.lint);
+    }
+    check("the C library", &crate::capi::lint);
+    check("the oracle's code", &crate::oracle::lint);
+    for triple in TARGETS {
+        check(&format!("kernel-prof for {triple}"), &|| library(triple));
+    }
+    check("the workspace", &workspace);
+    check("the fuzz targets", &fuzz_targets);
+    check("licences", &licences);
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+fn workspace() -> Result<()> {
     cargo::command().args(["fmt", "--all", "--check"]).run()?;
     for selection in [["--workspace", "--all-targets"], ["-pprof-user", "--no-default-features"]] {
         cargo::command()
@@ -31,29 +51,18 @@ pub fn run() -> Result<()> {
             .args(["--quiet", "--", "-Dwarnings"])
             .run()?;
     }
-    fuzz_targets()?;
-    licences()?;
-    for guest in guests::ALL {
-        eprintln!("xtask: checking the {} guest", guest.name);
-        (guest.lint)()?;
-    }
-    eprintln!("xtask: checking the C library");
-    crate::capi::lint()?;
-    crate::oracle::lint()?;
-    for triple in TARGETS {
-        eprintln!("xtask: checking kernel-prof for {triple}");
-        let library = Cross::new("kernel-prof", triple).variant("lint");
-        // A core without compare-and-swap leaves this choice to the final binary.
-        let has_cas = !matches!(*triple, "thumbv6m-none-eabi" | "riscv32imc-unknown-none-elf");
-        let flags: &[&str] =
-            if has_cas { &[] } else { &["--cfg=portable_atomic_unsafe_assume_single_core"] };
-        library.rustflags(flags).clippy()?;
-    }
     Ok(())
 }
 
+fn library(triple: &str) -> Result<()> {
+    // A core without compare-and-swap leaves this choice to the final binary.
+    let has_cas = !matches!(triple, "thumbv6m-none-eabi" | "riscv32imc-unknown-none-elf");
+    let flags: &[&str] =
+        if has_cas { &[] } else { &["--cfg=portable_atomic_unsafe_assume_single_core"] };
+    Cross::new("kernel-prof", triple).variant("lint").rustflags(flags).clippy()
+}
+
 fn fuzz_targets() -> Result<()> {
-    eprintln!("xtask: checking the fuzz targets");
     let directory = paths::root().join("fuzz");
     cargo::command().current_dir(&directory).args(["fmt", "--check"]).run()?;
     cargo::command()
@@ -65,7 +74,6 @@ fn fuzz_targets() -> Result<()> {
 
 /// Checks every dependency against `deny.toml`.
 fn licences() -> Result<()> {
-    eprintln!("xtask: checking licences");
     let deny = match crate::process::find("cargo-deny") {
         Some(installed) => installed,
         None => provision::conda("cargo-deny=0.19")?.join("bin/cargo-deny"),
