@@ -16,16 +16,20 @@ pub const COUNT_TIMER_STOPS: usize = 11;
 
 /// Executes 1,000 instructions for each microsecond, which is what they take under icount.
 ///
-/// Most are `nop`s, which QEMU counts but does not spend time on.
+/// Most are `nop`s, which QEMU counts but does not spend time on. Without icount the chain of
+/// multiplications sets the pace, which is then the same wherever a copy of the loop lies.
 #[inline(always)]
 pub fn spin(microseconds: usize) {
     if microseconds > 0 {
-        // SAFETY: it changes only its counter and the flags.
+        // SAFETY: it changes only its two registers and the flags.
         unsafe {
             core::arch::asm!(
                 // Aligned, because QEMU runs a loop that crosses a page far more slowly.
-                ".p2align 7", "2:", ".rept 98", "nop", ".endr", "dec {0}", "jnz 2b",
+                ".p2align 8",
+                "2:", ".rept 12", "imul {1}, {1}", ".endr", ".rept 86", "nop", ".endr",
+                "dec {0}", "jnz 2b",
                 inout(reg) microseconds * 10 => _,
+                inout(reg) microseconds => _,
                 options(nomem, nostack),
             );
         }
