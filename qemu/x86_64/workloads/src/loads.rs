@@ -17,8 +17,11 @@ pub type Load = fn();
 pub fn find(name: &str) -> io::Result<Load> {
     Ok(match name {
         "split" => split,
-        "quarter-user" => quarter_user,
         "masked" => masked,
+        // A busy host runs parallel CPUs in bursts, each of which should see every phase.
+        "brief-split" => || _ = in_kernel(shared::SPLIT, 1000),
+        "brief-masked" => || _ = in_kernel(shared::MASKED_THEN_OPEN, 500),
+        "quarter-user" => quarter_user,
         "mostly-idle" => mostly_idle,
         "after-each-tick" => after_each_tick,
         "short-calls" => short_calls,
@@ -61,8 +64,8 @@ fn split() {
 
 #[inline(never)]
 fn quarter_user() {
-    spin(10_000);
-    in_kernel(shared::SPIN, 30_000);
+    spin(400);
+    in_kernel(shared::SPIN, 1200);
 }
 
 /// 5 ms with interrupts off, then 5 ms with them on.

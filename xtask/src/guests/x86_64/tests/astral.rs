@@ -47,9 +47,9 @@ const UNDER: &str = r#"under() { work everywhere $1 $2 | { shift 2; read ready; 
 fn main_boot(cpus: u32) -> Result<Outcome> {
     let script = r"
         prof boot -n </dev/null
-        under 10000 split prof split
-        under 10000 quarter-user prof quarter-user >hits
-        under 10000 masked prof masked
+        under $samples brief-split prof split >split-hits
+        under $samples quarter-user prof quarter-user >hits
+        under $samples brief-masked prof masked
         under 10 split prof /dev/full 2>full; echo status $? >>full
         prof stop; prof /dev/null -n </dev/null
         work bytes >/dev/ttyS1
@@ -57,7 +57,10 @@ fn main_boot(cpus: u32) -> Result<Outcome> {
             { read pid; read working; work bytes >/dev/ttyS1; kill $pid; cat; }
         work bytes >/dev/ttyS1
         rm /dev/prof; prof never 2>missing; echo status $? >>missing";
-    Machine::new(cpus, &[PERIOD]).run(&format!("astral-{cpus}"), &format!("{UNDER}\n{script}"))
+    // Parallel CPUs add the host's noise to that of sampling.
+    let samples = if cpus == 1 { 10_000 } else { 20_000 };
+    let script = format!("{UNDER}\nsamples={samples}\n{script}");
+    Machine::new(cpus, &[PERIOD]).run(&format!("astral-{cpus}"), &script)
 }
 
 fn second_boot(cpus: u32) -> Result<Outcome> {
@@ -74,15 +77,17 @@ fn known_split_appears_under_its_true_callers(boots: &Boots) -> Result<()> {
 fn user_and_kernel_hits_match_a_known_split(boots: &Boots) -> Result<()> {
     let outcome = boots.main.get()?;
     let (text, stacks) = (outcome.text("hits")?, stacks(&outcome.capture("quarter-user")?, &[])?);
-    let hits = |what: &str| -> Result<u64> {
+    let hits = |text: &str, what: &str| -> Result<u64> {
         let line = text.lines().find(|line| line.contains(what));
-        line.and_then(|line| line.split(' ').nth(1)?.parse().ok()).context(text.clone())
+        line.and_then(|line| line.split(' ').nth(1)?.parse().ok()).context(text.to_owned())
     };
-    let (user, kernel) = (hits("userspace hits")?, hits("kernel hits")?);
+    let (user, kernel) = (hits(&text, "userspace hits")?, hits(&text, "kernel hits")?);
     expect_contains(&text, &format!("prof: {} hits\n", user + kernel))?;
     expect_share("kernel hits with a record", stacks.total(), kernel, 100.0)?;
     // CPUs that run in the host's time spend a part of it that nobody knows on ticks and locks.
     let of_load = if boots.cpus == 1 { kernel } else { in_function(&stacks, "spin_in_kernel") };
+    // The client's own time in user mode shows in the run whose load has none.
+    let user = user.saturating_sub(hits(&outcome.text("split-hits")?, "userspace hits")?);
     expect_share("user mode", user, user + of_load, 25.0)
 }
 
