@@ -31,9 +31,14 @@ pub const GUEST: Guest = guest!(tests![
 static RUN: Shared<Profiled> = Shared::new(|| BOARD.profile(Variant::PLAIN));
 
 fn split_is_found_under_the_true_callers() -> Result<()> {
+    // Only on one hart, under icount, is the split known: two run in the host's time.
+    let machine = &["-M", "virt", "-bios", "none", "-icount", "shift=4"];
+    let elf = BOARD.build(Variant::PLAIN)?;
+    let run =
+        Board { cpus: 1, machine, ..BOARD }.run(&elf, &elf.with_file_name("one-hart.prof"))?;
     let path = |caller, work| ["task_entry", "serve", caller, work];
     expect_split(
-        &RUN.get()?.capture.folded(&[])?,
+        &run.capture.folded(&[])?,
         [&path("parse", "work_60"), &path("route", "work_30"), &path("reply", "work_10")],
     )
 }

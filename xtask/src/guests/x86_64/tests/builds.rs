@@ -94,7 +94,9 @@ fn qemu_command_adds_files_and_returns_the_status() -> Result<()> {
     let directory = tempfile::tempdir()?;
     let (program, line) = (directory.path().join("added"), directory.path().join("a,line"));
     fs::copy(image::WORK.get()?, &program)?;
-    let mut xtask = Command::new(std::env::current_exe()?);
+    // By name: `cargo test` replaces the file that this process was started from.
+    let own_path = std::path::absolute(std::env::args_os().next().unwrap_or_default())?;
+    let mut xtask = Command::new(&own_path);
     xtask.args([
         "qemu",
         "--smp",
@@ -104,7 +106,7 @@ fn qemu_command_adds_files_and_returns_the_status() -> Result<()> {
     ]);
     let output = xtask.arg("--add").arg(&program).arg("--capture").arg(&line).output()?;
     ensure!(output.status.code() == Some(200), "{output:?}");
-    let refused = xtask.arg("--add").arg(std::env::current_exe()?).output()?;
+    let refused = xtask.arg("--add").arg(&own_path).output()?;
     expect_contains(
         &String::from_utf8_lossy(&refused.stderr),
         "is not a static x86_64 executable",
