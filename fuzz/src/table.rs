@@ -5,10 +5,10 @@
 use std::slice;
 use std::sync::{LazyLock, Mutex};
 
+use bytemuck::from_bytes_mut;
 use kernel_prof::wire::table::{Header, MAGIC, Table};
 use kernel_prof::wire::{CRC, anchor};
 use kernel_prof::{Arch, Config, Kernel, Memory, Profiler, Registers, Space, Window};
-use zerocopy::FromBytes;
 
 /// A multiple of every page size.
 const AREA: usize = 64 << 10;
@@ -55,15 +55,19 @@ impl<const INDEX: usize> Kernel for Board<'_, INDEX> {
     }
 }
 
+fn header_of(table: &mut [u8]) -> Option<&mut Header> {
+    table.get_mut(..size_of::<Header>()).map(from_bytes_mut)
+}
+
 /// Makes the table pass for whole and for this program's. Gives the address of its first code.
 fn seal(table: &mut [u8], arch: Arch) -> Option<usize> {
     let place = table.as_ptr().addr().wrapping_sub(anchor()) as i64;
-    let (header, _) = Header::mut_from_prefix(table).ok()?;
+    let header = header_of(table)?;
     (header.magic, header.arch, header.place) = (MAGIC, arch as u8, place.into());
     let parsed = Table::parse(table)?;
     let code = anchor().wrapping_add(parsed.spans.first()?.start.get() as usize);
     let checksum = CRC.checksum(&table[Header::CHECKED_FROM..table.len() - parsed.unused.len()]);
-    Header::mut_from_prefix(table).ok()?.0.checksum = checksum.into();
+    header_of(table)?.checksum = checksum.into();
     Some(code)
 }
 

@@ -2,7 +2,7 @@
 //! configuration and stream layouts. Integers have the target's byte order.
 
 use bitflags::bitflags;
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use bytemuck::{Pod, Zeroable};
 
 /// Empties the rings, zeroes the hit counts and, if nothing runs, restarts the background session.
 pub const DRAIN: u32 = 12_345_678;
@@ -112,7 +112,7 @@ pub const SECTION_MAGIC: u32 = 0xEFEF_EF00;
 pub const MAX_CALLCHAIN: usize = 10;
 
 /// The start of a section in the LiteOS stream.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct SectionHeader {
     /// [`SECTION_MAGIC`].
@@ -191,7 +191,7 @@ impl NamedEvent {
 pub const COUNTER_PERIODS: core::ops::RangeInclusive<u32> = 256..=0xFFFF_FFFE;
 
 /// One event of a [`ConfigAttr`].
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct EventAttr {
     /// Which event of the configuration's kind.
@@ -203,7 +203,7 @@ pub struct EventAttr {
 /// LiteOS's `PerfConfigAttr`, which a `write` to the device carries.
 ///
 /// The device takes both [`ConfigAttr32`] and [`ConfigAttr64`], whatever the kernel's own width.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, packed)]
 pub struct ConfigAttr<Flag, Padding> {
     /// One of the `KIND_` constants.
@@ -238,7 +238,7 @@ pub type ConfigAttr64 = ConfigAttr<u64, u32>;
 const _: () = assert!(size_of::<ConfigAttr32>() == 340 && size_of::<ConfigAttr64>() == 352);
 
 /// What this kernel can really measure.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Capabilities {
     /// Indexed by `KIND_`: bit n is set if the event with id n exists. Bit 0 for any raw event.
@@ -260,7 +260,7 @@ pub struct Capabilities {
 }
 
 /// One CPU's event counts in the running or the last session.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Counts {
     /// Set by the caller. One that is not below [`Capabilities::cpus`] gives `EINVAL`.
@@ -272,7 +272,7 @@ pub struct Counts {
 }
 
 /// Whether a session runs, and where every sample since boot has gone.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Status {
     /// 1 while a session runs.

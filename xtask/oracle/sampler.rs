@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use bytemuck::cast_slice_mut;
 use kernel_prof::{Arch, Config, Kernel, Memory, Profiler, Registers, Space, Window};
 use prof_user::symbols::Image;
 use prof_user::unwind::Table;
-use zerocopy::IntoBytes;
 
 use crate::gdb::Debugger;
 
@@ -78,7 +78,7 @@ impl<const ARCH: usize> Remote<ARCH> {
 
 fn aligned(bytes: &[u8]) -> Vec<u64> {
     let mut words = vec![0; bytes.len().div_ceil(8)];
-    words.as_mut_bytes()[..bytes.len()].copy_from_slice(bytes);
+    cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
     words
 }
 

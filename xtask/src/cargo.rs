@@ -100,6 +100,9 @@ impl Cross {
             .args(&self.arguments)
             .env("CARGO_TARGET_DIR", self.target_directory()?)
             .env("CARGO_BUILD_BUILD_DIR", paths::output("cross/default")?)
+            // Otherwise macros follow each crate's own profile, and are compiled for each.
+            .env("CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_DEBUG", "false")
+            .env("CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_STRIP", "none")
             .env("CARGO_ENCODED_RUSTFLAGS", rustflags.join("\x1f"));
         Ok(cargo)
     }

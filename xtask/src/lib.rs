@@ -4,6 +4,7 @@ pub mod bench;
 pub mod capi;
 pub mod cargo;
 pub mod demo;
+pub mod docs;
 pub mod fuzz;
 pub mod gcc;
 pub mod guests;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -10,26 +11,41 @@ use crate::process::Run;
 use crate::testing::Shared;
 use crate::{cargo, paths};
 
+static BINARY: OnceLock<&Shared<PathBuf>> = OnceLock::new();
+
 /// The host's `prof`, in the build that `cargo test` also uses.
 pub fn binary() -> Result<&'static Path> {
-    static BINARY: Shared<PathBuf> = Shared::new(|| build("dev", "debug"));
-    Ok(BINARY.get()?)
+    // An example brings in the features of the tests' dependencies.
+    const AS_FOR_TESTS: &[&str] = &["--workspace", "--example=oracle"];
+    static WHOLE: Shared<PathBuf> = Shared::new(|| build("", AS_FOR_TESTS, "debug"));
+    Ok(BINARY.get_or_init(|| &WHOLE).get()?)
+}
+
+/// Makes [`binary`] a build without `top` and the disassembler, which compiles in half the time.
+pub fn choose_lean_binary() {
+    const FEATURES: &[&str] = &["-pprof-user", "--no-default-features", "--features=flamegraph"];
+    static LEAN: Shared<PathBuf> = Shared::new(|| build("lean", FEATURES, "debug"));
+    BINARY.get_or_init(|| &LEAN);
 }
 
 /// The host's `prof`, optimised, for timing.
 pub fn release_binary() -> Result<&'static Path> {
-    static BINARY: Shared<PathBuf> = Shared::new(|| build("release", "release"));
-    Ok(BINARY.get()?)
+    static RELEASE: Shared<PathBuf> =
+        Shared::new(|| build("", &["-pprof-user", "--release"], "release"));
+    Ok(RELEASE.get()?)
 }
 
-fn build(profile: &str, directory: &str) -> Result<PathBuf> {
+/// Leaves `target/VARIANT/PROFILE/prof`.
+fn build(variant: &str, arguments: &[&str], profile: &str) -> Result<PathBuf> {
     eprintln!("xtask: building prof");
-    let target = paths::output("")?;
+    let target = paths::output(variant)?;
     cargo::command()
-        .args(["build", "--quiet", "--package", "prof-user", "--profile", profile, "--target-dir"])
-        .arg(&target)
+        .args(["build", "--quiet", "--bin=prof"])
+        .args(arguments)
+        .env("CARGO_TARGET_DIR", &target)
+        .env("CARGO_BUILD_BUILD_DIR", paths::output("")?)
         .run()?;
-    Ok(target.join(directory).join("prof"))
+    Ok(target.join(profile).join("prof"))
 }
 
 /// Fills the space that an image reserves for its unwind table.

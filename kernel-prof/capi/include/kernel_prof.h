@@ -1,5 +1,5 @@
 /* kernel-prof's C interface. SPDX-License-Identifier: MIT OR Apache-2.0
- * Generated from kernel-prof/capi by `cargo xtask capi`: do not edit.
+ * Generated from kernel-prof/capi by `cargo xtask test`: do not edit.
  *
  * A function that returns int or ptrdiff_t fails with minus one of the KERNEL_PROF_E* numbers,
  * and has then changed nothing. A null or misaligned pointer gives -KERNEL_PROF_EFAULT, except that

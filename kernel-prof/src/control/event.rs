@@ -1,6 +1,6 @@
 //! What can be counted and sampled.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use bytemuck::{Pod, Zeroable};
 
 use crate::abi::{KIND_HARDWARE, KIND_RAW, KIND_SOFTWARE, KIND_TIMED};
 
@@ -85,7 +85,7 @@ impl Event {
 }
 
 /// An event and its period, by the numbers that go to user space.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct EventSpec {
     pub(crate) kind: u32,

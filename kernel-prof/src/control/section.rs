@@ -1,11 +1,11 @@
 //! What a reader must know of the session that a sample belongs to.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, transmute_mut, transmute_ref};
+use bytemuck::{Pod, Zeroable, must_cast_mut, must_cast_ref};
 
 use super::event::EventSpec;
 use crate::abi::MAX_EVENTS;
 
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Section {
     /// Counts sessions from 1, and so tells apart two with the same id.
@@ -38,7 +38,7 @@ impl Section {
     /// All but the unused events. Copying by these spares a small firmware its `memcpy`.
     #[inline(always)]
     pub(crate) fn words(&self) -> &[u32] {
-        let words: &[u32; WORDS] = transmute_ref!(self);
+        let words: &[u32; WORDS] = must_cast_ref(self);
         let unused = (MAX_EVENTS - self.events().len()) * (size_of::<EventSpec>() / 4);
         words.get(..WORDS - unused).unwrap_or(words)
     }
@@ -46,7 +46,7 @@ impl Section {
     /// Becomes the section that had these [`words`](Self::words).
     #[inline(always)]
     pub(crate) fn set(&mut self, from: impl Iterator<Item = u32>) {
-        let words: &mut [u32; WORDS] = transmute_mut!(self);
+        let words: &mut [u32; WORDS] = must_cast_mut(self);
         for (word, value) in words.iter_mut().zip(from) {
             *word = value;
         }

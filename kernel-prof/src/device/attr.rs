@@ -1,7 +1,7 @@
 //! LiteOS's `PerfConfigAttr`, from its bytes to a [`Config`].
 
+use bytemuck::try_pod_read_unaligned;
 use heapless::Vec;
-use zerocopy::FromBytes;
 
 use super::Node;
 use crate::abi::{ConfigAttr, ConfigAttr32, ConfigAttr64, KIND_RAW, MAX_EVENTS, MAX_IDS};
@@ -19,9 +19,9 @@ pub(super) struct Stored {
 impl Stored {
     /// `None` if `bytes` have the size of neither layout.
     pub(super) fn parse(bytes: &[u8], node: Node) -> Option<Result<Self, Error>> {
-        match ConfigAttr64::read_from_bytes(bytes) {
+        match try_pod_read_unaligned::<ConfigAttr64>(bytes) {
             Ok(attr) => Some(Self::new(attr, node)),
-            Err(_) => Some(Self::new(ConfigAttr32::read_from_bytes(bytes).ok()?, node)),
+            Err(_) => Some(Self::new(try_pod_read_unaligned::<ConfigAttr32>(bytes).ok()?, node)),
         }
     }
 

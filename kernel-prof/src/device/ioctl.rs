@@ -1,6 +1,6 @@
 //! The ioctls.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use bytemuck::{Pod, bytes_of, try_pod_read_unaligned};
 
 use super::handle::format_from;
 use super::{Device, Handle, Node};
@@ -11,8 +11,9 @@ use crate::{Error, Event, Kernel, Storage};
 /// The ARMv8 code for executed instructions, standing in for "some raw event".
 const PROBE_RAW_CODE: u32 = 0x08;
 
-fn reply<T: IntoBytes + Immutable>(buffer: &mut [u8], value: &T) -> Result<(), Error> {
-    value.write_to_prefix(buffer).map_err(|_| Error::Invalid)
+fn reply<T: Pod>(buffer: &mut [u8], value: &T) -> Result<(), Error> {
+    buffer.get_mut(..size_of::<T>()).ok_or(Error::Invalid)?.copy_from_slice(bytes_of(value));
+    Ok(())
 }
 
 impl<K: Kernel, S: Storage> Device<K, S> {
@@ -55,7 +56,8 @@ impl<K: Kernel, S: Storage> Device<K, S> {
             }
             (abi::CAPABILITIES, _) => reply(buffer, &self.capabilities()),
             (abi::COUNTS, _) => {
-                let (asked, _) = Counts::read_from_prefix(buffer).map_err(|_| Error::Invalid)?;
+                let asked = buffer.get(..size_of::<Counts>()).ok_or(Error::Invalid)?;
+                let asked: Counts = try_pod_read_unaligned(asked).map_err(|_| Error::Invalid)?;
                 reply(buffer, &self.counts(asked.cpu)?)
             }
             (abi::STATUS, _) => reply(buffer, &self.status()?),

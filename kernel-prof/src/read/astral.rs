@@ -7,8 +7,6 @@ use crate::{Kernel, Profiler, Storage};
 impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Writes the next record, if there is one. Samples of user code have none.
     pub(crate) fn write_astral(&self, cursor: &mut Cursor, out: &mut dyn FnMut(&[u8])) {
-        // Bounded, or user-mode ticks could keep us here for ever.
-        self.bound(cursor);
         while let Some(item) = self.next_item(cursor) {
             match item {
                 Item::Loss { .. } => {}
@@ -29,6 +27,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                         break;
                     }
                     cursor.skip();
+                    // Or user-mode ticks could keep us here for ever.
+                    self.bound_once(cursor);
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! LiteOS's stream: a header for each section, then packed samples with bare addresses.
 
-use zerocopy::IntoBytes;
+use bytemuck::bytes_of;
 
 use super::{Cursor, Item, Sample};
 use crate::abi::{Fields, MAX_CALLCHAIN, SECTION_MAGIC, SectionHeader};
@@ -16,7 +16,6 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         headed: &mut u32,
         out: &mut dyn FnMut(&[u8]),
     ) {
-        self.bound(cursor);
         while let Some(item) = self.next_item(cursor) {
             match item {
                 Item::Loss { .. } => continue,
@@ -27,13 +26,15 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                         break;
                     }
                     cursor.deliver();
+                    // Or samples that have no bytes could keep us here for ever.
+                    self.bound_once(cursor);
                     continue;
                 }
                 Item::Sample(_) => {}
                 Item::Section => self.enter_section(cursor),
             }
             *headed = cursor.section.number;
-            out(header(&cursor.section).as_bytes());
+            out(bytes_of(&header(&cursor.section)));
             break;
         }
         cursor.is_bounded = false;
@@ -62,19 +63,19 @@ fn write_sample(sample: &Sample<'_>, section: &Section, out: &mut dyn FnMut(&[u8
         (Fields::PERIOD, event.map_or(0, |event| event.period)),
     ];
     for (_, value) in words.iter().filter(|(field, _)| fields.contains(*field)) {
-        out(value.as_bytes());
+        out(bytes_of(value));
     }
     if fields.contains(Fields::TIME) {
-        out(sample.context.time.as_bytes());
+        out(bytes_of(&sample.context.time));
     }
     let frames = || sample.segments().flat_map(|segment| segment.frames());
     if fields.contains(Fields::IP) {
-        out(frames().next().unwrap_or(0).as_bytes());
+        out(bytes_of(&frames().next().unwrap_or(0)));
     }
     if fields.contains(Fields::CALLCHAIN) {
         let callers = || frames().skip(1).take(MAX_CALLCHAIN);
-        out((callers().count() as u32).as_bytes());
-        callers().for_each(|address| out(address.as_bytes()));
+        out(bytes_of(&(callers().count() as u32)));
+        callers().for_each(|address| out(bytes_of(&address)));
     }
     !fields.is_empty()
 }

@@ -180,6 +180,13 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         cursor.is_bounded = true;
     }
 
+    /// The same, unless they are bounded already. It reads every CPU's counters, so it is put off.
+    fn bound_once(&self, cursor: &mut Cursor) {
+        if !cursor.is_bounded {
+            self.bound(cursor);
+        }
+    }
+
     /// Empties the histograms' bins from the `position`th on, until `each` declines another.
     /// Says whether it reached the end, and then resets `position`.
     pub(crate) fn take_bins(

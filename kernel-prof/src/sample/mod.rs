@@ -30,12 +30,15 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// The sample then also stands for the ticks that were missed.
     #[inline(always)]
     pub fn tick_late(&self, registers: &Registers, late_us: u32) {
+        // A test of its own lets the compiler put off saving registers until after it.
+        const IS_LARGE: bool = cfg!(target_pointer_width = "64");
+        if IS_LARGE && !self.active.is_armed(Source::TIMER) {
+            return;
+        }
         match self.active.armed(Source::TIMER) {
-            0 => {}
+            0 if !IS_LARGE => {}
             // The usual session is worth a copy of the path, where there is room for one.
-            1 if cfg!(target_pointer_width = "64") => {
-                self.enter(Source::TIMER, 0, registers, late_us)
-            }
+            1 if IS_LARGE => self.enter(Source::TIMER, 0, registers, late_us),
             events => self.fire(Source::TIMER, events, &{ *registers }, late_us),
         }
     }

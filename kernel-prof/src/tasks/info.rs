@@ -1,9 +1,9 @@
 //! What is kept about a task, and about an address space.
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use bytemuck::{Pod, Zeroable};
 
 /// A length byte, and up to `N - 1` bytes of text.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub(crate) struct Text<const N: usize>([u8; N]);
 
@@ -29,7 +29,7 @@ impl<const N: usize> Text<N> {
 }
 
 /// One stretch of a task's life, in which its addresses keep their meaning. Keyed by task id.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct TaskInfo {
     /// Unique to this stretch. Samples carry it, so a reused id cannot give them a wrong name.
@@ -50,7 +50,7 @@ pub struct TaskInfo {
 }
 
 /// A mapping or an argument list. Keyed by address space.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Detail {
     pub(crate) start: u64,

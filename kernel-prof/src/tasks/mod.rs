@@ -10,9 +10,9 @@ use core::mem::offset_of;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use bytemuck::Zeroable;
 use info::{Detail, TaskInfo, Text};
 use table::{Entry, Index, Slot, Table};
-use zerocopy::FromZeros;
 
 use crate::sync::{SharedU32, Word};
 use crate::wire::task_flag::{EXECUTED, HAS_PARENT};
@@ -150,7 +150,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             info = TaskInfo { life, flags, followed_in, parent, ..info };
         }
         info.flags |= EXECUTED;
-        let mut detail = Detail { arguments_of: info.serial, ..Detail::new_zeroed() };
+        let mut detail = Detail { arguments_of: info.serial, ..Detail::zeroed() };
         for (index, argument) in arguments.into_iter().enumerate() {
             if index == 0 {
                 info.name = Text::new(argument);
@@ -168,7 +168,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Code has been mapped into a task's process. It replaces every mapping that it overlaps.
     pub fn task_mapped(&self, id: u64, mapping: &Mapping<'_>) {
         let Some((_, task)) = self.live_task(id) else { return };
-        let mut detail = Detail::new_zeroed();
+        let mut detail = Detail::zeroed();
         detail.start = mapping.addresses.start as u64;
         detail.length = mapping.addresses.len() as u64;
         detail.offset = mapping.offset;
@@ -242,14 +242,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     fn new_life(&self, task: Task) -> TaskInfo {
         let serial = self.registry.new_number();
         let (process, began_at) = (task.process, self.kernel.now());
-        TaskInfo {
-            serial,
-            life: serial,
-            space: serial,
-            process,
-            began_at,
-            ..TaskInfo::new_zeroed()
-        }
+        TaskInfo { serial, life: serial, space: serial, process, began_at, ..TaskInfo::zeroed() }
     }
 
     fn copy_details(&self, from: u32, to: u32, keeps: impl Fn(&Detail) -> bool) {

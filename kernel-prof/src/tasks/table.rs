@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, fence};
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use bytemuck::{Pod, must_cast_mut, must_cast_ref};
 
 use crate::sync::{SharedU32, Wide, Word, get_wide, set_wide};
 
@@ -45,7 +45,7 @@ impl<T> Entry<T> {
     }
 }
 
-impl<T: FromBytes + IntoBytes + Immutable, const N: usize> Slot<T, N> {
+impl<T: Pod, const N: usize> Slot<T, N> {
     #[inline(always)]
     pub(crate) fn is_live_as(&self, key: u64) -> bool {
         // Acquire: pairs with the Release in `write`.
@@ -60,17 +60,15 @@ impl<T: FromBytes + IntoBytes + Immutable, const N: usize> Slot<T, N> {
 
     /// `None` if the slot is free, or is being written.
     pub(crate) fn read(&self) -> Option<Entry<T>> {
-        const { assert!(size_of::<T>() == 4 * N) };
         // Acquire: pairs with the Release in `write`.
         let state = self.state.load(Acquire);
         if !matches!(state & PHASE, LIVE | ENDED) {
             return None;
         }
-        let mut entry = Entry { state, key: get_wide(&self.key), value: T::new_zeroed() };
-        for (bytes, word) in
-            entry.value.as_mut_bytes().as_chunks_mut().0.iter_mut().zip(&self.value)
-        {
-            *bytes = word.load(Relaxed).to_ne_bytes();
+        let mut entry = Entry { state, key: get_wide(&self.key), value: T::zeroed() };
+        let words: &mut [u32; N] = must_cast_mut(&mut entry.value);
+        for (place, word) in words.iter_mut().zip(&self.value) {
+            *place = word.load(Relaxed);
         }
         // Acquire: pairs with the fence in `write`. If we read a newer word, we see a newer state.
         fence(Acquire);
@@ -87,8 +85,9 @@ impl<T: FromBytes + IntoBytes + Immutable, const N: usize> Slot<T, N> {
         // Release: pairs with the fence in `read`.
         fence(Release);
         set_wide(&self.key, key);
-        for (bytes, word) in value.as_bytes().as_chunks().0.iter().zip(&self.value) {
-            word.store(u32::from_ne_bytes(*bytes), Relaxed);
+        let words: &[u32; N] = must_cast_ref(value);
+        for (&value, word) in words.iter().zip(&self.value) {
+            word.store(value, Relaxed);
         }
         // Release: pairs with the Acquires in `read` and `is_live_as`.
         self.state.store(next_state(writing, LIVE), Release);
@@ -152,7 +151,7 @@ impl Index {
     }
 }
 
-impl<'a, T: FromBytes + IntoBytes + Immutable, const N: usize> Table<'a, T, N> {
+impl<'a, T: Pod, const N: usize> Table<'a, T, N> {
     /// The first `count` slots from the key's place on.
     #[inline(always)]
     fn probe(

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
+use bytemuck::{Pod, bytes_of_mut};
 use clap::Args;
 use kernel_prof::abi;
 use nix::errno::Errno;
@@ -12,7 +13,6 @@ use nix::fcntl::{OFlag, open};
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;
-use zerocopy::{FromBytes, IntoBytes};
 
 use crate::failure::Failure;
 
@@ -55,8 +55,8 @@ pub(super) trait Device {
         self.retry(|| self.ioctl(request, value, &mut []))
     }
 
-    fn query<T: FromBytes + IntoBytes>(&self, request: u32, mut argument: T) -> nix::Result<T> {
-        self.retry(|| self.ioctl(request, 0, argument.as_mut_bytes()))?;
+    fn query<T: Pod>(&self, request: u32, mut argument: T) -> nix::Result<T> {
+        self.retry(|| self.ioctl(request, 0, bytes_of_mut(&mut argument)))?;
         Ok(argument)
     }
 

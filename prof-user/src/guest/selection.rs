@@ -5,9 +5,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail, ensure};
+use bytemuck::Zeroable;
 use clap::Args;
 use kernel_prof::abi::{self, Capabilities, ConfigAttr64, EventAttr, Fields, NamedEvent, Options};
-use zerocopy::FromZeros;
 
 use super::number::{self, List};
 use crate::failure::Failure;
@@ -174,7 +174,7 @@ impl Selection {
     pub fn plan(&self, capabilities: &Capabilities) -> Result<Plan> {
         let events = self.events.clone().map_or(vec![CLOCK], |list| list.0);
         check_events(&events, capabilities)?;
-        let mut config = ConfigAttr64::new_zeroed();
+        let mut config = ConfigAttr64::zeroed();
         config.kind = events[0].kind;
         config.event_count = events.len() as u32;
         let mut attrs = config.events;

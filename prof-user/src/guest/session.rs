@@ -1,9 +1,9 @@
 //! Configuring, starting and stopping the profiler.
 
 use anyhow::{Result, bail};
+use bytemuck::bytes_of;
 use kernel_prof::abi::{self, Options};
 use nix::errno::Errno;
-use zerocopy::IntoBytes;
 
 use super::device::{Device, busy};
 use super::selection::Plan;
@@ -23,7 +23,7 @@ pub(super) fn set_options(device: &impl Device, options: Options) -> Result<()> 
 }
 
 pub(super) fn configure(device: &impl Device, plan: &Plan) -> Result<()> {
-    match device.retry(|| device.write(plan.config.as_bytes())) {
+    match device.retry(|| device.write(bytes_of(&plan.config))) {
         Ok(_) => Ok(()),
         Err(Errno::EINVAL) => {
             let events: Vec<String> = plan.events.iter().map(ToString::to_string).collect();

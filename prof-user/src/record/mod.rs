@@ -82,14 +82,20 @@ pub struct CodeHash {
     pub crc32: u32,
 }
 
+/// The library's architectures, by its numbers. Unlike its list, this one can be matched in full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arch {
-    X86_64,
-    X86,
-    Aarch64,
-    Arm,
-    Riscv64,
-    Riscv32,
+    X86_64 = kernel_prof::Arch::X86_64 as isize,
+    X86 = kernel_prof::Arch::I686 as isize,
+    Aarch64 = kernel_prof::Arch::Aarch64 as isize,
+    Arm = kernel_prof::Arch::Arm as isize,
+    Riscv64 = kernel_prof::Arch::Riscv64 as isize,
+    Riscv32 = kernel_prof::Arch::Riscv32 as isize,
+}
+
+impl Arch {
+    pub const ALL: [Self; 6] =
+        [Self::X86_64, Self::X86, Self::Aarch64, Self::Arm, Self::Riscv64, Self::Riscv32];
 }
 
 impl fmt::Display for Arch {
@@ -105,12 +111,16 @@ impl fmt::Display for Arch {
     }
 }
 
-/// What the sampling interrupt can see.
+/// What the sampling interrupt can see, by the library's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timer {
-    Unmaskable,
-    Maskable,
-    SchedulerTick,
+    Unmaskable = kernel_prof::Timer::Unmaskable as isize,
+    Maskable = kernel_prof::Timer::Maskable as isize,
+    SchedulerTick = kernel_prof::Timer::SchedulerTick as isize,
+}
+
+impl Timer {
+    pub const ALL: [Self; 3] = [Self::Unmaskable, Self::Maskable, Self::SchedulerTick];
 }
 
 /// A session, to which the samples and bins after it belong. It may be repeated.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::hash::BuildHasher;
 
+use kernel_prof::wire;
 use rustc_hash::FxBuildHasher;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -17,23 +18,23 @@ impl Space {
     }
 }
 
-/// Why a walk ended.
+/// Why a walk ended, by the numbers of the native stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum End {
-    Complete,
-    DepthLimit,
-    Unreadable,
-    Misaligned,
-    NotAscending,
-    NotCode,
-    NoUnwindInfo,
-    StaleTable,
+    Complete = wire::End::Complete as isize,
+    DepthLimit = wire::End::DepthLimit as isize,
+    Unreadable = wire::End::Unreadable as isize,
+    Misaligned = wire::End::Misaligned as isize,
+    NotAscending = wire::End::NotAscending as isize,
+    NotCode = wire::End::NotCode as isize,
+    NoUnwindInfo = wire::End::NoUnwindInfo as isize,
+    StaleTable = wire::End::StaleTable as isize,
     /// The format does not say.
     Unknown,
 }
 
 impl End {
-    /// In the order of their declaration.
+    /// Indexed by their numbers.
     pub const ALL: [Self; 9] = [
         Self::Complete,
         Self::DepthLimit,

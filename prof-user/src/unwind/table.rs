@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
+use bytemuck::{bytes_of, cast_slice};
 use kernel_prof::wire::CRC;
-use kernel_prof::wire::table::{self as format, ENTRY, Header, MAGIC, PAGE, PIECE, Span};
+use kernel_prof::wire::table::{self as format, ENTRY, Header, MAGIC, PAGE, PIECE, Span, U16, U32};
 use rustc_hash::FxHashMap;
-use zerocopy::IntoBytes;
-use zerocopy::little_endian::{U16, U32};
 
 use super::routines::Origin;
 use super::{Analysis, Layout, Rule};
@@ -42,7 +41,7 @@ impl Table {
                 first_page: (builder.pages.len() as u32).into(),
             });
             builder.add_span(start..start + code.len() as u64)?;
-            builder.pieces.extend(code.chunks(PIECE).map(|piece| U32::new(CRC.checksum(piece))));
+            builder.pieces.extend(code.chunks(PIECE).map(|piece| U32::from(CRC.checksum(piece))));
         }
         ensure!(!spans.is_empty(), "it has no code");
         builder.pages.push((builder.rows.len() as u32).into());
@@ -60,16 +59,16 @@ impl Table {
             arch: analysis.machine.arch() as u8,
         };
         let body = [
-            spans.as_bytes(),
-            pages.as_bytes(),
-            offsets.as_bytes(),
-            rows.as_bytes(),
-            rules.as_bytes(),
-            pieces.as_bytes(),
+            cast_slice::<_, u8>(&spans),
+            cast_slice(&pages),
+            cast_slice(&offsets),
+            cast_slice(&rows),
+            cast_slice(&rules),
+            cast_slice(&pieces),
         ];
-        let checked = [&header.as_bytes()[Header::CHECKED_FROM..], &body.concat()].concat();
+        let checked = [&bytes_of(&header)[Header::CHECKED_FROM..], &body.concat()].concat();
         let header = Header { checksum: CRC.checksum(&checked).into(), ..header };
-        table.bytes = [&header.as_bytes()[..Header::CHECKED_FROM], &checked].concat();
+        table.bytes = [&bytes_of(&header)[..Header::CHECKED_FROM], &checked].concat();
         Ok(table)
     }
 }

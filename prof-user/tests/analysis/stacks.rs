@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
 
+use bytemuck::cast_slice_mut;
 use kernel_prof::wire::table::Header;
 use kernel_prof::wire::{CRC, anchor};
 use kernel_prof::{Arch, Config, Error, Kernel, Memory, Profiler, Registers, Space, Window};
@@ -15,7 +16,6 @@ use prof_user::record::Record;
 use prof_user::symbols::Image;
 use prof_user::unwind::Table;
 use proptest::prelude::*;
-use zerocopy::IntoBytes;
 
 use crate::program::tool;
 use crate::run::Desk;
@@ -66,7 +66,7 @@ impl Machine {
         let start = image.address_of("_start").unwrap();
         let bytes = image.bytes_from(start).unwrap();
         let mut code = vec![0; bytes.len().div_ceil(8)];
-        code.as_mut_bytes()[..bytes.len()].copy_from_slice(bytes);
+        cast_slice_mut(&mut code)[..bytes.len()].copy_from_slice(bytes);
         let (stack, table) = Default::default();
         Self { image: Rc::new(image), start: start as usize, code, stack, table }
     }

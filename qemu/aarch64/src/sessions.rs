@@ -2,10 +2,10 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
+use bytemuck::{Zeroable, bytes_of, bytes_of_mut};
 use kernel_prof::abi::{self, ConfigAttr64, Counts, EventAttr, Format, Options};
 use kernel_prof::abi::{KIND_HARDWARE, KIND_RAW, KIND_TIMED};
 use kernel_prof::{Error, Handle, Hardware, Node};
-use zerocopy::{FromZeros, IntoBytes};
 
 use crate::board::{Console, println};
 use crate::profiler::PROF;
@@ -42,9 +42,9 @@ pub fn run_all() -> Result<(), Error> {
     PROF.ioctl(file, abi::SET_OPTIONS, 0, &mut [])?;
 
     let cache_misses = hardware(&[Hardware::DataCacheMiss as u32], 1000);
-    println!("cache misses: {:?}", PROF.write(file, cache_misses.as_bytes()));
+    println!("cache misses: {:?}", PROF.write(file, bytes_of(&cache_misses)));
     let too_many = config(KIND_RAW, &[RAW_INSTRUCTIONS; 7], 1000);
-    println!("seven counters: {:?}", PROF.write(file, too_many.as_bytes()));
+    println!("seven counters: {:?}", PROF.write(file, bytes_of(&too_many)));
     PROF.close(file)
 }
 
@@ -54,13 +54,13 @@ fn config(kind: u32, ids: &[u32], period: u32) -> ConfigAttr64 {
         events: core::array::from_fn(|i| EventAttr { id: *ids.get(i).unwrap_or(&0), period }),
         event_count: ids.len() as u32,
         need_sample: 1,
-        ..ConfigAttr64::new_zeroed()
+        ..ConfigAttr64::zeroed()
     }
 }
 
 #[inline(never)]
 fn run(section: usize, file: &Handle, config: ConfigAttr64, millions: usize) -> Result<(), Error> {
-    PROF.write(file, config.as_bytes())?;
+    PROF.write(file, bytes_of(&config))?;
     PROF.ioctl(file, abi::START, section, &mut [])?;
     workload::serve(millions);
     let running = counts(file)?;
@@ -82,6 +82,6 @@ fn run(section: usize, file: &Handle, config: ConfigAttr64, millions: usize) -> 
 
 fn counts(file: &Handle) -> Result<Counts, Error> {
     let mut counts = Counts::default();
-    PROF.ioctl(file, abi::COUNTS, 0, counts.as_mut_bytes())?;
+    PROF.ioctl(file, abi::COUNTS, 0, bytes_of_mut(&mut counts))?;
     Ok(counts)
 }

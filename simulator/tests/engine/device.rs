@@ -1,9 +1,9 @@
 //! The two nodes, as their clients see them.
 
+use bytemuck::{Zeroable, bytes_of, bytes_of_mut, cast_slice};
 use kernel_prof::abi::{self, Capabilities, ConfigAttr32, ConfigAttr64, Counts, Format, Options};
 use kernel_prof::{Device, Error, Handle, Memory, Node, Software, Space, Storage, Task};
 use simulator::{Scene, Sim};
-use zerocopy::{FromZeros, IntoBytes};
 
 use crate::assert_accounted;
 use crate::decoded::{Decoded, frames};
@@ -11,7 +11,7 @@ use crate::decoded::{Decoded, frames};
 type Dev = Device<Sim, Memory<2, 2048, 64, 32, 4>>;
 
 pub fn attr(kind: u32, events: &[(u32, u32)], fields: u32) -> ConfigAttr64 {
-    let mut attr = ConfigAttr64 { kind, fields, need_sample: 1, ..FromZeros::new_zeroed() };
+    let mut attr = ConfigAttr64 { kind, fields, need_sample: 1, ..Zeroable::zeroed() };
     attr.event_count = events.len() as u32;
     attr.events = std::array::from_fn(|index| {
         let (id, period) = events.get(index).copied().unwrap_or_default();
@@ -41,7 +41,7 @@ pub fn read<S: Storage>(
 }
 
 pub fn astral(frames: &[usize]) -> Vec<u8> {
-    [&[frames.len() as u8], frames.as_bytes()].concat()
+    [&[frames.len() as u8], cast_slice(frames)].concat()
 }
 
 fn booted() -> Dev {
@@ -70,10 +70,10 @@ fn astral_records_hold_kernel_frames_and_any_read_size_may_split_them() {
         assert_eq!(read(&device, &handle, size), Err(Error::WouldBlock));
 
         let mut hits = [0_usize; 2];
-        device.ioctl(&handle, 87_654_321, 0, hits.as_mut_bytes()).unwrap();
+        device.ioctl(&handle, 87_654_321, 0, bytes_of_mut(&mut hits)).unwrap();
         assert_eq!(hits, [1, 2]);
         ioctl(&device, &handle, 12_345_678, 0).unwrap();
-        device.ioctl(&handle, 87_654_321, 0, hits.as_mut_bytes()).unwrap();
+        device.ioctl(&handle, 87_654_321, 0, bytes_of_mut(&mut hits)).unwrap();
         assert_eq!(hits, [0, 0]);
     }
 }
@@ -107,7 +107,7 @@ fn a_copy_that_fails_loses_nothing() {
 fn isatty_on_a_read_only_handle_starts_nothing() {
     let device = Dev::new(Sim::default());
     for node in [Node::Prof, Node::Perf] {
-        device.write(&device.open(node, true), attr(1, &[(0, 1000)], 0).as_bytes()).unwrap();
+        device.write(&device.open(node, true), bytes_of(&attr(1, &[(0, 1000)], 0))).unwrap();
         assert_eq!(
             ioctl(&device, &device.open(node, false), 0x5401, 0xDEAD),
             Err(Error::UnknownRequest)
@@ -181,8 +181,8 @@ fn a_refused_config_is_forgotten_by_perf_and_changes_nothing_on_prof() {
     for (node, written, runs) in [(Node::Prof, 352, true), (Node::Perf, 0, false)] {
         let device = Dev::new(Sim::default());
         let handle = device.open(node, true);
-        assert_eq!(device.write(&handle, attr(2, &[(3, 1)], 0).as_bytes()), Ok(written));
-        let refused = device.write(&handle, attr(0, &[(0, 1000)], 0).as_bytes());
+        assert_eq!(device.write(&handle, bytes_of(&attr(2, &[(3, 1)], 0))), Ok(written));
+        let refused = device.write(&handle, bytes_of(&attr(0, &[(0, 1000)], 0)));
         assert_eq!(refused.map_err(Error::errno), Err(22));
         assert_eq!(ioctl(&device, &handle, abi::START, 0), Ok(()));
         Scene::empty().during(|| device.event(Software::Allocation));
@@ -197,10 +197,10 @@ fn perf_lays_out_its_stream_as_liteos_does_from_either_config_layout() {
         event_count: 1,
         fields: 0xFF,
         need_sample: 0x101,
-        ..FromZeros::new_zeroed()
+        ..Zeroable::zeroed()
     };
     narrow.events = attr(1, &[(0, 50)], 0).events;
-    for config in [narrow.as_bytes(), attr(1, &[(0, 50)], 0xFF).as_bytes()] {
+    for config in [bytes_of(&narrow), bytes_of(&attr(1, &[(0, 50)], 0xFF))] {
         let device = booted();
         let handle = device.open(Node::Perf, true);
         Scene::kernel(&[99]).tick(&device);
@@ -213,11 +213,11 @@ fn perf_lays_out_its_stream_as_liteos_does_from_either_config_layout() {
         device.close(&handle).unwrap();
         bytes.extend(read(&device, &device.open(Node::Perf, false), 999).unwrap());
         let parts = [
-            [0xEFEF_EF00_u32, 1, 20, 0xFF, 5].as_bytes(),
-            [1_u32, 3, 2, 0, 50].as_bytes(),
-            [77_u64, 1].as_bytes(),
-            10_u32.as_bytes(),
-            stack[1..11].as_bytes(),
+            bytes_of(&[0xEFEF_EF00_u32, 1, 20, 0xFF, 5]),
+            bytes_of(&[1_u32, 3, 2, 0, 50]),
+            bytes_of(&[77_u64, 1]),
+            bytes_of(&10_u32),
+            cast_slice(&stack[1..11]),
         ];
         assert_eq!(bytes, parts.concat());
         assert_eq!(device.kernel().timer_calls.lock().unwrap().last(), Some(&Some(100)));
@@ -229,11 +229,11 @@ fn counts_reach_user_space_and_the_console() {
     let device = Dev::new(Sim { missing_hook: Some(Software::Interrupt), ..Sim::default() });
     let (perf, prof) = (device.open(Node::Perf, true), device.open(Node::Prof, false));
     let mut capabilities = Capabilities::default();
-    device.ioctl(&prof, abi::CAPABILITIES, 0, capabilities.as_mut_bytes()).unwrap();
+    device.ioctl(&prof, abi::CAPABILITIES, 0, bytes_of_mut(&mut capabilities)).unwrap();
     assert_eq!((capabilities.events, capabilities.cpus), ([0, 1, 0b11010, 0], 2));
 
     device
-        .write(&perf, ConfigAttr64 { need_sample: 0x100, ..attr(2, &[(3, 5)], 0) }.as_bytes())
+        .write(&perf, bytes_of(&ConfigAttr64 { need_sample: 0x100, ..attr(2, &[(3, 5)], 0) }))
         .unwrap();
     ioctl(&device, &perf, abi::START, 0).unwrap();
     Scene::empty().on(1).during(|| (0..12).for_each(|_| device.event(Software::Allocation)));
@@ -245,6 +245,6 @@ fn counts_reach_user_space_and_the_console() {
     assert_eq!(read(&device, &perf, 9), Err(Error::Invalid));
 
     let mut counts = Counts { cpu: 1, ..Counts::default() };
-    device.ioctl(&prof, abi::COUNTS, 0, counts.as_mut_bytes()).unwrap();
+    device.ioctl(&prof, abi::COUNTS, 0, bytes_of_mut(&mut counts)).unwrap();
     assert_eq!((counts.event_count, counts.counts[0]), (1, 12));
 }

@@ -1,10 +1,10 @@
 //! Arbitrary calls on the device, against a model that knows nothing of rings or encoders.
 
+use bytemuck::bytes_of;
 use kernel_prof::abi::{self, Format};
 use kernel_prof::{Device, Error, Handle, Memory, Node, Software};
 use proptest::prelude::*;
 use simulator::{Scene, Sim};
-use zerocopy::IntoBytes;
 
 use crate::decoded::Decoded;
 use crate::device::{attr, ioctl, read};
@@ -201,7 +201,7 @@ fn run(calls: Vec<(Call, prop::sample::Index)>) {
                             Some(Source::Allocation) => attr(2, &[(3, 1)], 0x60),
                             None => attr(2, &[(9, 1)], 0x60),
                         };
-                        let result = device.write(&file.handle, config.as_bytes());
+                        let result = device.write(&file.handle, bytes_of(&config));
                         assert_eq!(result.map_err(Error::errno), model.configure(file, source));
                     }
                     Call::WriteJunk(bytes) => assert!(device.write(&file.handle, &bytes).is_err()),

@@ -8,13 +8,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use kernel_prof::wire::ANCHOR_SYMBOL;
 use object::read::archive::ArchiveFile;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionKind};
 
 use super::archive::Member;
 use super::{HOSTED, patch};
 use crate::process::Run;
+
+/// The symbol by which `prof` places the image.
+const ANCHOR: &str = "kernel_prof_anchor";
 
 /// An object with those of `exports` that this target has, and all that they need.
 pub fn member(library: &Path, name: &str, exports: &[String], triple: &str) -> Result<Member> {
@@ -42,7 +44,7 @@ pub fn member(library: &Path, name: &str, exports: &[String], triple: &str) -> R
     let mut objcopy = rust_tool("rust-objcopy")?;
     objcopy.args(exports.iter().map(|export| format!("--keep-global-symbol={export}")));
     // Several members hold the anchor, and all must agree on one.
-    objcopy.args(["--keep-global-symbol", ANCHOR_SYMBOL, "--weaken-symbol", ANCHOR_SYMBOL]);
+    objcopy.args(["--keep-global-symbol", ANCHOR, "--weaken-symbol", ANCHOR]);
     objcopy.args(section_edits(&object, triple == HOSTED)?).arg(&path).run()?;
 
     let object = fs::read(&path)?;

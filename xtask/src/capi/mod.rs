@@ -1,7 +1,6 @@
 //! Builds `libkernel_prof.a` and `kernel_prof.h`, for kernels written in C.
 
 mod archive;
-pub mod header;
 mod isolate;
 mod patch;
 
@@ -14,7 +13,9 @@ use anyhow::{Context, Result};
 use crate::cargo::Cross;
 use crate::paths;
 
-const CRATE: &str = "kernel-prof/capi";
+/// The library's source.
+pub const CRATE: &str = "kernel-prof/capi";
+const HEADER: &str = "kernel_prof.h";
 
 /// The modules that export functions. Each becomes an archive member that needs no other, so
 /// that even a link without `--gc-sections` takes only the groups that it calls.
@@ -65,15 +66,15 @@ impl Library {
     }
 }
 
-/// `cargo xtask capi`: also brings the committed header up to date.
+/// The committed header, which a test keeps up to date.
+pub fn header() -> PathBuf {
+    paths::root().join(CRATE).join("include").join(HEADER)
+}
+
+/// `cargo xtask capi`.
 pub fn run(triple: &str) -> Result<()> {
-    let header = header::generate()?;
-    if fs::read_to_string(header::committed()).ok().as_ref() != Some(&header) {
-        eprintln!("xtask: updating {}", header::committed().display());
-        fs::write(header::committed(), header)?;
-    }
     let library = build(triple)?;
-    println!("{}\n{}", library.archive().display(), library.directory.join(header::NAME).display());
+    println!("{}\n{}", library.archive().display(), library.directory.join(HEADER).display());
     Ok(())
 }
 
@@ -86,7 +87,7 @@ pub fn build(triple: &str) -> Result<Library> {
     }
     let library = Library { directory: paths::output(Path::new("capi").join(triple))? };
     replace(&library.archive(), &archive::write(&members))?;
-    replace(&library.directory.join(header::NAME), &fs::read(header::committed())?)?;
+    replace(&library.directory.join(HEADER), &fs::read(header())?)?;
     Ok(library)
 }
 
@@ -135,7 +136,7 @@ fn exports(group: &str) -> Result<Vec<String>> {
 /// Writes a file whole, even while a linker reads the old one.
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut staged = tempfile::Builder::new();
-    staged.permissions(fs::metadata(header::committed())?.permissions());
+    staged.permissions(fs::metadata(header())?.permissions());
     let mut staged = staged.tempfile_in(path.parent().context("no directory")?)?;
     staged.write_all(bytes)?;
     staged.persist(path).with_context(|| format!("cannot write {}", path.display()))?;

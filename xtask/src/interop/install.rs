@@ -4,17 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::cargo::Cross;
 use crate::process::Run;
 use crate::testing::Test;
-use crate::{cargo, paths, tests};
+use crate::{cargo, docs, paths, provision, tests};
 
 pub const TESTS: &[Test] = tests![
     prof_installs_from_the_packages,
     prof_installs_from_a_git_url,
-    a_new_kernel_builds_with_the_library_from_a_git_url
+    a_new_kernel_builds_by_the_guide_from_a_git_url
 ];
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -80,20 +80,19 @@ fn prof_installs_from_a_git_url() -> Result<()> {
     install(tempfile::tempdir()?.path(), &["--git", &git_url(), "prof-user"])
 }
 
-fn a_new_kernel_builds_with_the_library_from_a_git_url() -> Result<()> {
+fn a_new_kernel_builds_by_the_guide_from_a_git_url() -> Result<()> {
     const MAIN: &str = r#"#![no_std]
         #![no_main]
-        use kernel_prof::{Config, Kernel, Memory, Profiler, Registers, Space, Window};
-        struct Board;
-        impl Kernel for Board {
-            fn window(&self, _: usize, _: Space) -> Option<Window> { None }
-        }
-        static PROFILER: Profiler<Board, Memory<1, 256>> = Profiler::new(Board);
+        macro_rules! println { ($($a:tt)*) => { _ = core::hint::black_box(format_args!($($a)*)) } }
+        mod profiler;
+        mod timer { pub fn acknowledge_and_fire_in(_microseconds: u32) {} }
+        core::arch::global_asm!(".data; data_start: data_end: .text; text_start: text_end:");
+        core::arch::global_asm!(".globl data_start, data_end, text_start, text_end");
         #[unsafe(no_mangle)]
         extern "C" fn _start() {
-            PROFILER.start(&Config::timed(1000)).unwrap();
-            PROFILER.tick(&Registers::here());
-            PROFILER.pump_text(|line| _ = core::hint::black_box(line));
+            core::hint::black_box(profiler::timer_entry as *const ());
+            profiler::start();
+            profiler::pump();
         }
         #[panic_handler]
         fn panic(_: &core::panic::PanicInfo) -> ! { loop {} }"#;
@@ -101,6 +100,8 @@ fn a_new_kernel_builds_with_the_library_from_a_git_url() -> Result<()> {
     let kernel = outside.path().join("new-kernel");
     cargo::command().args(["new", "--vcs=none", "new-kernel"]).current_dir(&outside).read()?;
     fs::write(kernel.join("src/main.rs"), MAIN)?;
+    let steps = docs::code_blocks("embedding.md", "rust")?;
+    fs::write(kernel.join("src/profiler.rs"), steps.first().context("the guide has no code")?)?;
     // The same versions of the dependencies, which are therefore built already.
     fs::copy(paths::root().join("Cargo.lock"), kernel.join("Cargo.lock"))?;
     cargo::command()
@@ -110,8 +111,8 @@ fn a_new_kernel_builds_with_the_library_from_a_git_url() -> Result<()> {
     let built = Cross::new(kernel, "x86_64-unknown-none")
         .rustflags(&["-Cforce-frame-pointers=yes"])
         .build()?;
-    let image = fs::read(built.join("new-kernel"))?;
-    let anchor = kernel_prof::wire::ANCHOR_SYMBOL.as_bytes();
-    ensure!(image.windows(anchor.len()).any(|name| name == anchor), "the image has no profiler");
+    let symbols =
+        Command::new(provision::program("nm", "binutils")?).arg(built.join("new-kernel")).read()?;
+    ensure!(symbols.contains("kernel_prof_anchor"), "the image has no profiler:\n{symbols}");
     Ok(())
 }

@@ -12,9 +12,8 @@ pub use shapes::lint;
 use crate::guests::small::{Board, Variant, aarch64, cortex_m, cortex_m4f, riscv64};
 use crate::guests::x86_64::image;
 use crate::guests::x86_64::machine::{Machine, Outcome};
-use crate::process::Run;
-use crate::testing::{Shared, Test};
-use crate::{cargo, paths, tests};
+use crate::testing::Test;
+use crate::{prof, tests};
 
 /// The oracle's tests.
 pub const TESTS: &[Test] = tests![
@@ -100,15 +99,9 @@ fn step(board: &Board, title: &str, elf: &Path, options: &[&str]) -> Result<Comm
     Ok(oracle)
 }
 
-/// The oracle's program. It is built as `cargo test` builds it, so that the two share the work.
+/// The oracle's program, which is built with `prof`.
 fn oracle() -> Result<Command> {
-    static BINARY: Shared<PathBuf> = Shared::new(|| {
-        let target = paths::output("")?;
-        let arguments = ["build", "--quiet", "--workspace", "--example", "oracle", "--target-dir"];
-        cargo::command().args(arguments).arg(&target).run()?;
-        Ok(target.join("debug/examples/oracle"))
-    });
-    Ok(Command::new(BINARY.get()?))
+    Ok(Command::new(prof::binary()?.with_file_name("examples/oracle")))
 }
 
 /// Runs oracles side by side. They print their scores; what QEMU says is shown only on failure.

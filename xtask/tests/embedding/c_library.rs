@@ -92,16 +92,6 @@ const CORTEX_M4: [&str; 3] = ["-mcpu=cortex-m4", "-mthumb", "-mfpu=fpv4-sp-d16"]
 const EVERYTHING: &str = "-Wl,--whole-archive";
 
 #[test]
-fn committed_header_is_the_generated_one() -> Result<()> {
-    let committed = fs::read_to_string(capi::header::committed())?;
-    assert!(
-        committed == capi::header::generate()?,
-        "run `cargo xtask capi`, and commit the header"
-    );
-    Ok(())
-}
-
-#[test]
 fn it_exports_only_its_own_names_and_needs_none() -> Result<()> {
     for_each_member(|member, object| {
         for symbol in object.symbols().filter(ObjectSymbol::is_global) {
@@ -206,10 +196,8 @@ fn every_call_works_and_refuses_bad_pointers() -> Result<()> {
     let folded = capture.folded(&["--event", "clock", "--comm", "worker", "--no-inline"])?;
     assert_eq!(folded.under_path(&["main", "interrupted"]), 10);
 
-    let (header, test) = (
-        fs::read_to_string(capi::header::committed())?,
-        fs::read_to_string(c_file("every_call.c"))?,
-    );
+    let (header, test) =
+        (fs::read_to_string(capi::header())?, fs::read_to_string(c_file("every_call.c"))?);
     let declared = header.split([' ', '\n']).filter_map(|word| Some(word.split_once('(')?.0));
     for name in declared.filter(|name| name.starts_with("kernel_prof_")) {
         let is_for_one_architecture = name.ends_with("_registers") || name.ends_with("_stub");

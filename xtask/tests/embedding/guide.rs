@@ -6,7 +6,7 @@ use anyhow::Result;
 use xtask::cargo::Cross;
 use xtask::gcc::Gcc;
 use xtask::process::Run;
-use xtask::{capi, paths};
+use xtask::{capi, docs, paths};
 
 /// What the guide takes a kernel to have already.
 const KERNEL: &str = r#"
@@ -31,15 +31,6 @@ mod user {
 
 const IMPL: &str = "impl Kernel for MyKernel {\n";
 
-fn page(name: &str) -> Result<String> {
-    Ok(fs::read_to_string(paths::root().join("docs").join(name))?)
-}
-
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let fenced = page.split("```").skip(1).step_by(2);
-    fenced.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
-}
-
 /// Does what a reader does with the next step: replaces the `static`, adds the methods to the one
 /// `impl`, and appends the rest.
 fn follow(file: &str, step: &str) -> String {
@@ -56,8 +47,7 @@ fn follow(file: &str, step: &str) -> String {
 
 #[test]
 fn each_step_of_the_rust_guide_compiles() -> Result<()> {
-    let guide = page("embedding.md")?;
-    let steps = blocks(&guide, "rust");
+    let steps = docs::code_blocks("embedding.md", "rust")?;
     assert_eq!(steps.len(), 3);
     let (mut library, mut file) = (KERNEL.to_owned(), String::new());
     for (number, step) in steps.iter().enumerate() {
@@ -79,12 +69,12 @@ fn each_step_of_the_rust_guide_compiles() -> Result<()> {
 
 #[test]
 fn the_c_guide_compiles() -> Result<()> {
-    let (guide, directory) = (page("embedding-c.md")?, tempfile::tempdir()?);
+    let directory = tempfile::tempdir()?;
     let source = directory.path().join("profiler.c");
-    fs::write(&source, blocks(&guide, "c").concat())?;
+    fs::write(&source, docs::code_blocks("embedding-c.md", "c")?.concat())?;
     let mut gcc = Gcc::new("thumbv6m-none-eabi")?.command();
     gcc.args(["-mcpu=cortex-m0", "-ffreestanding", "-c", "-I"]);
-    gcc.arg(capi::header::committed().parent().unwrap()).arg(&source);
+    gcc.arg(capi::header().parent().unwrap()).arg(&source);
     gcc.arg("-o").arg(source.with_extension("o")).run()?;
     assert!(fs::read_to_string(source)?.contains("kernel_prof_init"));
     Ok(())
@@ -92,7 +82,7 @@ fn the_c_guide_compiles() -> Result<()> {
 
 #[test]
 fn the_c_guide_lists_every_triple() -> Result<()> {
-    let guide = page("embedding-c.md")?;
+    let guide = docs::page("embedding-c.md")?;
     assert_eq!(capi::triples().find(|triple| !guide.contains(&format!("`{triple}`"))), None);
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod c_library;
 mod guide;
+mod header;
 mod line_counts;
 mod thumb;
 

@@ -44,7 +44,7 @@ fn is_good<K: Kernel>(kernel: &K, bytes: &[u8]) -> Option<bool> {
     let checked = bytes.get(Header::CHECKED_FROM..bytes.len() - table.unused.len())?;
     if header.magic != MAGIC
         || header.arch != K::ARCH as u8
-        || header.checksum != CRC.checksum(checked)
+        || header.checksum.get() != CRC.checksum(checked)
     {
         return Some(false);
     }

@@ -8,8 +8,7 @@
 
 #![allow(missing_docs, reason = "only `prof` sees this, and the specification names the fields")]
 
-use zerocopy::little_endian::{I64, U16, U32};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+use bytemuck::{Pod, Zeroable, try_cast_slice};
 
 /// The symbol of the space that an image reserves for its table.
 pub const SYMBOL: &str = "kernel_prof_unwind_table";
@@ -20,7 +19,32 @@ pub const PAGE: usize = 128;
 /// The bytes of code for each checksum.
 pub const PIECE: usize = 1024;
 
-#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+macro_rules! little_endian {
+    ($($name:ident($integer:ty)),*) => {$(
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
+        #[repr(transparent)]
+        pub struct $name([u8; size_of::<$integer>()]);
+
+        impl $name {
+            pub const ZERO: Self = Self([0; _]);
+
+            #[inline(always)]
+            pub const fn get(self) -> $integer {
+                <$integer>::from_le_bytes(self.0)
+            }
+        }
+
+        impl From<$integer> for $name {
+            fn from(value: $integer) -> Self {
+                Self(value.to_le_bytes())
+            }
+        }
+    )*};
+}
+
+little_endian!(U16(u16), U32(u32), I64(i64));
+
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Header {
     pub magic: [u8; 4],
@@ -42,7 +66,7 @@ impl Header {
 }
 
 /// A stretch of code. Its pages also cover the address just past it.
-#[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Span {
     /// From the anchor to its first byte.
@@ -56,9 +80,7 @@ pub struct Span {
 pub const ENTRY: u16 = 0x8000;
 
 /// How to find the caller. Distances below the CFA are in words. The CFA is the caller's stack pointer.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Rule {
     pub kind: u8,
@@ -114,12 +136,11 @@ impl<'a> Table<'a> {
     #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         #[inline(always)]
-        fn take<'a, T: FromBytes + Immutable>(rest: &mut &'a [u8], count: u32) -> Option<&'a [T]> {
-            let (taken, after) = <[T]>::ref_from_prefix_with_elems(rest, count as usize).ok()?;
-            *rest = after;
-            Some(taken)
+        fn take<'a, T: Pod>(rest: &mut &'a [u8], count: u32) -> Option<&'a [T]> {
+            try_cast_slice(rest.split_off(..size_of::<T>().checked_mul(count as usize)?)?).ok()
         }
-        let (header, mut rest) = Header::ref_from_prefix(bytes).ok()?;
+        let mut rest = bytes;
+        let header: &Header = take(&mut rest, 1)?.first()?;
         Some(Self {
             header,
             spans: take(&mut rest, header.spans.into())?,

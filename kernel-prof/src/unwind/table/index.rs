@@ -1,8 +1,6 @@
 //! Finding the row for an address.
 
-use zerocopy::little_endian::{U16, U32};
-
-use super::format::{ENTRY, PAGE, Rule, Span, Table};
+use super::format::{ENTRY, PAGE, Rule, Span, Table, U16, U32};
 use crate::wire::anchor;
 
 /// A table, and the span that the last address was in.

@@ -12,7 +12,7 @@ use kernel_prof::wire::{
 use rustc_hash::FxHashMap;
 use sample::Epoch;
 
-use crate::input::native::{ARCHES, TIMERS, word_mask};
+use crate::input::native::word_mask;
 use crate::record::{End, Event, Header, Period, Record, Sample, Section, Sink, Space, Totals};
 
 /// A frame is closed after this many pieces, which keeps it within the decoder's limit.
@@ -127,11 +127,11 @@ impl<W: Write> Writer<W> {
         let numbers = [
             VERSION,
             flags,
-            ARCHES.iter().position(|&arch| Some(arch) == header.arch).map_or(0, |at| at as u64 + 1),
+            header.arch.map_or(0, |arch| arch as u64),
             header.cpus.unwrap_or(0).into(),
             flag(shape.1 && !header.raw_times, 1_000_000_000),
             0,
-            TIMERS.iter().position(|&timer| Some(timer) == header.timer).unwrap_or(0) as u64,
+            header.timer.map_or(0, |timer| timer as u64),
             MAX_PATH_SLOTS as u64,
             self.anchor(),
             code.map_or(0, |code| code.range.start),

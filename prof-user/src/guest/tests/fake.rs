@@ -4,9 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::path::Path;
 
+use bytemuck::{bytes_of, from_bytes_mut, try_pod_read_unaligned};
 use kernel_prof::abi::{self, Capabilities, ConfigAttr64, Counts, Options, Status};
 use nix::errno::Errno;
-use zerocopy::{FromBytes, IntoBytes};
 
 use crate::guest::device::{Device, Ready};
 
@@ -90,7 +90,7 @@ impl Device for Fake {
     }
 
     fn write(&self, bytes: &[u8]) -> nix::Result<usize> {
-        self.config.set(Some(ConfigAttr64::read_from_bytes(bytes).or(Err(Errno::EINVAL))?));
+        self.config.set(Some(try_pod_read_unaligned(bytes).or(Err(Errno::EINVAL))?));
         Ok(bytes.len())
     }
 
@@ -101,11 +101,11 @@ impl Device for Fake {
         }
         self.requests.borrow_mut().push((request, value));
         match request {
-            abi::HITS => argument.copy_from_slice(self.hits.as_bytes()),
-            abi::CAPABILITIES => argument.copy_from_slice(self.capabilities.as_bytes()),
-            abi::STATUS => argument.copy_from_slice(self.status.as_bytes()),
+            abi::HITS => argument.copy_from_slice(bytes_of(&self.hits)),
+            abi::CAPABILITIES => argument.copy_from_slice(bytes_of(&self.capabilities)),
+            abi::STATUS => argument.copy_from_slice(bytes_of(&self.status)),
             abi::COUNTS => {
-                let counts = Counts::mut_from_bytes(argument).unwrap();
+                let counts = from_bytes_mut::<Counts>(argument);
                 if counts.cpu < 2 {
                     counts.counts[..2].copy_from_slice(&[10 + u64::from(counts.cpu), 7]);
                 }

@@ -1,8 +1,8 @@
 //! The bytes of a LiteOS stream. It does not say how wide an address is, nor whether a name
 //! follows each one, so the form is found by trying all four.
 
+use bytemuck::pod_read_unaligned;
 use kernel_prof::abi::{self, Fields, SectionHeader};
-use zerocopy::FromBytes;
 
 use crate::input::pending::is_canonical;
 
@@ -56,7 +56,8 @@ pub fn header(bytes: &[u8]) -> Result<SectionHeader, Problem> {
     if !abi::SECTION_MAGIC.to_le_bytes().iter().zip(bytes).all(|(magic, byte)| magic == byte) {
         return Err(Problem::Invalid);
     }
-    let (header, _) = SectionHeader::read_from_prefix(bytes).map_err(|_| Problem::Incomplete)?;
+    let header: SectionHeader =
+        pod_read_unaligned(bytes.get(..HEADER_SIZE).ok_or(Problem::Incomplete)?);
     let valid = header.kind <= abi::KIND_RAW && header.length as usize == HEADER_SIZE;
     if valid { Ok(header) } else { Err(Problem::Invalid) }
 }

@@ -20,7 +20,7 @@ use anyhow::Result;
 use frames::{Deframer, Piece};
 use kernel_prof::wire::{CANARY, LINE_START};
 use lines::{Line, Lines};
-pub(crate) use records::{ARCHES, TIMERS, word_mask};
+pub(crate) use records::word_mask;
 use stream::Stream;
 use utf16::Utf16;
 

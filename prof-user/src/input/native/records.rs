@@ -9,12 +9,6 @@ use crate::record::{
     Anchor, Arch, Bin, CodeHash, Event, Header, Mapping, Period, Space, Task, Timer,
 };
 
-/// By their numbers in a header, less one.
-pub const ARCHES: [Arch; 6] =
-    [Arch::X86_64, Arch::X86, Arch::Aarch64, Arch::Arm, Arch::Riscv32, Arch::Riscv64];
-/// By their numbers in a header.
-pub const TIMERS: [Timer; 3] = [Timer::Maskable, Timer::Unmaskable, Timer::SchedulerTick];
-
 /// A header, with what only the decoder needs.
 #[derive(Default)]
 pub(super) struct Key {
@@ -37,13 +31,13 @@ impl Key {
         let range = code_start..code_start.saturating_add(code_length);
         let has_timer = flags & header_flag::NO_TIMER == 0;
         let header = Header {
-            arch: ARCHES.get((arch as usize).wrapping_sub(1)).copied(),
+            arch: Arch::ALL.into_iter().find(|&known| known as u64 == arch),
             clock_hz: Some(clock_hz).filter(|&hz| hz != 0),
             raw_times: flags & header_flag::RAW_TIMES != 0,
             anchor: (anchor != 0).then_some(Anchor { symbol, address: anchor }),
             code: (code_length != 0).then_some(CodeHash { range, crc32: crc32 as u32 }),
             build_id: fields.strings[1].to_vec(),
-            timer: TIMERS.get(timer as usize).copied().filter(|_| has_timer),
+            timer: Timer::ALL.into_iter().find(|&known| has_timer && known as u64 == timer),
             cpus: u32::try_from(cpus).ok().filter(|&cpus| cpus != 0),
         };
         Self { header, flags, time_shift, path_slots, anchor, delivered, lost }

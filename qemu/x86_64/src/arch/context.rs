@@ -2,9 +2,9 @@
 
 use core::arch::{asm, naked_asm};
 
+use bytemuck::{Pod, Zeroable};
 use x86_64::VirtAddr;
 use x86_64::registers::model_specific::FsBase;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::trap::{self, TrapFrame};
 
@@ -50,7 +50,7 @@ pub unsafe fn prepare(top: *mut u8, frame: TrapFrame) -> usize {
 }
 
 /// The x87 and SSE registers, which the kernel itself never uses.
-#[derive(Clone, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub struct FloatState([u32; 128]);
 

@@ -4,10 +4,10 @@ use core::mem::offset_of;
 use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
 use core::{iter, ptr};
 
+use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::{SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
 use x86_64::instructions::interrupts;
 use x86_64::registers::control::Cr2;
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::cpu::{self, Cpu, OwnStack};
 use super::{apic, boot, clock, sample_timer};
@@ -72,7 +72,7 @@ unsafe extern "C" {
 }
 
 /// The registers of an interrupted context.
-#[derive(Clone, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct TrapFrame {
     /// The address of the next frame of the chain, or 0.
@@ -99,14 +99,7 @@ pub struct TrapFrame {
 impl TrapFrame {
     /// A user-mode context with interrupts enabled.
     pub fn user(rip: usize, rsp: usize) -> Self {
-        Self {
-            rip,
-            rsp,
-            cs: cpu::USER_CODE,
-            ss: cpu::USER_DATA,
-            rflags: 0x202,
-            ..Self::new_zeroed()
-        }
+        Self { rip, rsp, cs: cpu::USER_CODE, ss: cpu::USER_DATA, rflags: 0x202, ..Self::zeroed() }
     }
 
     pub fn is_user(&self) -> bool {
@@ -189,7 +182,7 @@ fn half_built_frame(rip: usize, rsp: usize, rcx: usize) -> Option<TrapFrame> {
             let pushed = ptr::with_exposed_provenance::<[usize; 5]>(rsp + depth as usize);
             // SAFETY: at this instruction the processor's words are there, on a kernel stack.
             let [rip, cs, rflags, rsp, ss] = unsafe { *pushed };
-            Some(TrapFrame { rip, cs, rflags, rsp, ss, ..TrapFrame::new_zeroed() })
+            Some(TrapFrame { rip, cs, rflags, rsp, ss, ..TrapFrame::zeroed() })
         }
     }
 }

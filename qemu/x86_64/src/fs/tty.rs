@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 
+use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::{
     B4000000, CBAUD, CREAD, CS8, ECHO, ICANON, ICRNL, ONLCR, OPOST, POLLIN, POLLOUT,
 };
@@ -10,7 +11,6 @@ use linux_raw_sys::ioctl::{
     TIOCGWINSZ,
 };
 use spin::mutex::SpinMutex;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::file::Object;
 use crate::arch::clock;
@@ -30,7 +30,7 @@ const SPEEDS: [u64; 23] = [
 ];
 
 /// Linux's `struct termios`, with which `struct termios2` also begins.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Termios {
     input: u32,

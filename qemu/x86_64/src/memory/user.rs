@@ -7,10 +7,10 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::{ptr, slice};
 
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
 use super::PAGE_SIZE;
-use crate::errno::{E2BIG, EFAULT, EINVAL, ENAMETOOLONG, Result};
+use crate::errno::{E2BIG, EINVAL, ENAMETOOLONG, Result};
 use crate::task;
 
 const MAX_STRING: usize = 128 << 10;
@@ -33,23 +33,23 @@ fn checked<'a>(address: usize, length: usize, write: bool) -> Result<&'a mut [u8
     Ok(unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(address), length) })
 }
 
-pub fn read<T: FromBytes>(address: usize) -> Result<T> {
-    T::read_from_bytes(bytes(address, size_of::<T>())?).map_err(|_| EFAULT)
+pub fn read<T: Pod>(address: usize) -> Result<T> {
+    bytes(address, size_of::<T>()).map(pod_read_unaligned)
 }
 
 /// Reads an argument that may be a null pointer.
-pub fn read_optional<T: FromBytes>(address: usize) -> Result<Option<T>> {
+pub fn read_optional<T: Pod>(address: usize) -> Result<Option<T>> {
     (address != 0).then(|| read(address)).transpose()
 }
 
 /// Returns 0, as the system calls that end with it do.
-pub fn write<T: IntoBytes + Immutable + ?Sized>(address: usize, value: &T) -> Result<usize> {
-    bytes_mut(address, size_of_val(value))?.copy_from_slice(value.as_bytes());
+pub fn write<T: Pod>(address: usize, value: &T) -> Result<usize> {
+    bytes_mut(address, size_of_val(value))?.copy_from_slice(bytes_of(value));
     Ok(0)
 }
 
 /// Writes a result that the caller may have declined with a null pointer.
-pub fn write_optional<T: IntoBytes + Immutable>(address: usize, value: &T) -> Result<usize> {
+pub fn write_optional<T: Pod>(address: usize, value: &T) -> Result<usize> {
     if address == 0 { Ok(0) } else { write(address, value) }
 }
 

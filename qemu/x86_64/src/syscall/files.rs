@@ -3,11 +3,11 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bytemuck::{Pod, Zeroable, try_cast_slice_mut};
 use linux_raw_sys::general::{
     F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_GETFL, F_SETFD, F_SETFL, O_CLOEXEC, O_NONBLOCK, POLLERR,
     POLLHUP, POLLNVAL,
 };
-use zerocopy::{FromBytes, IntoBytes};
 
 use crate::arch::clock;
 use crate::errno::{EINVAL, Result};
@@ -89,7 +89,7 @@ pub fn control(descriptor: usize, command: u32, argument: usize) -> Result<usize
 }
 
 /// Linux's `struct pollfd`.
-#[derive(FromBytes, IntoBytes)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Watch {
     descriptor: i32,
@@ -100,8 +100,11 @@ struct Watch {
 pub fn poll(address: usize, count: usize, timeout_ns: Option<u64>) -> Result<usize> {
     let deadline = timeout_ns.map_or(FOREVER, |timeout| clock::now_ns().saturating_add(timeout));
     let bytes = user::bytes_mut(address, count.min(MAX_LIST) * size_of::<Watch>())?;
-    let watches =
-        if count == 0 { &mut [] } else { <[Watch]>::mut_from_bytes(bytes).map_err(|_| EINVAL)? };
+    let watches = if count == 0 {
+        &mut []
+    } else {
+        try_cast_slice_mut::<_, Watch>(bytes).map_err(|_| EINVAL)?
+    };
     loop {
         let files = watches.iter().filter_map(|watch| get(watch.descriptor as usize).ok());
         let next_look = files.map(|file| file.next_look_ns()).fold(deadline, u64::min);

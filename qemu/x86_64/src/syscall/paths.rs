@@ -105,5 +105,6 @@ pub fn working_directory(address: usize, length: usize) -> Result<usize> {
     if path.len() > length {
         return Err(ERANGE);
     }
-    user::write(address, path.as_bytes()).map(|_| path.len())
+    user::bytes_mut(address, path.len())?.copy_from_slice(path.as_bytes());
+    Ok(path.len())
 }

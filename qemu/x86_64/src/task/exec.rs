@@ -7,13 +7,13 @@ use core::ops::Range;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use core::{mem, ptr};
 
+use bytemuck::cast_slice;
 use elf::endian::LittleEndian;
 use elf::note::Note;
 use elf::segment::ProgramHeader;
 use elf::{ElfBytes, abi};
 use linux_raw_sys::auxvec::{AT_ENTRY, AT_NULL, AT_PAGESZ, AT_PHDR, AT_PHENT, AT_PHNUM, AT_RANDOM};
 use spin::mutex::SpinMutex;
-use zerocopy::IntoBytes;
 
 use super::process::Life;
 use super::{current, scheduler};
@@ -161,9 +161,9 @@ fn build_stack(
         words.push(0);
     }
     words.extend(auxiliary.iter().flat_map(|&(key, value)| [key as usize, value]));
-    let sp = (text_start - words.as_bytes().len()) & !15;
+    let sp = (text_start - size_of_val(&words[..])) & !15;
     space.grow_stack(sp)?;
-    space.fill(sp, words.as_bytes())?;
+    space.fill(sp, cast_slice(&words))?;
     space.fill(text_start, &text)?;
     Ok(sp)
 }

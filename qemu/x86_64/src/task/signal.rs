@@ -1,9 +1,9 @@
 //! Signals: sending, masking, and running handlers. There is no job control.
 
+use bytemuck::{Pod, Zeroable};
 use linux_raw_sys::general::{
     SA_NODEFER, SA_RESETHAND, SA_RESTART, SIGCHLD, SIGCONT, SIGKILL, SIGSEGV, SIGURG, SIGWINCH,
 };
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Task, current, process, scheduler};
 use crate::arch::context::FloatState;
@@ -19,7 +19,7 @@ const RED_ZONE: usize = 128;
 const SYSCALL_INSTRUCTION_SIZE: usize = 2;
 
 /// Linux's `struct sigaction`.
-#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Action {
     handler: usize,
@@ -45,7 +45,7 @@ pub struct Signals {
 }
 
 /// What lies on the user's stack while a handler runs.
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Saved {
     float: FloatState,

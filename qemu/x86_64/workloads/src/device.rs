@@ -5,8 +5,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 
+use bytemuck::{Zeroable, bytes_of};
 use kernel_prof::abi::{self, ConfigAttr64, Format, Status};
-use zerocopy::{FromZeros, IntoBytes};
 
 use crate::system::{self, checked};
 
@@ -35,10 +35,10 @@ impl Device {
     }
 
     pub fn configure(&self, period_us: u32) -> io::Result<()> {
-        let mut config = ConfigAttr64::new_zeroed();
+        let mut config = ConfigAttr64::zeroed();
         (config.kind, config.event_count, config.need_sample) = (abi::KIND_TIMED, 1, 1);
         config.events = [abi::EventAttr { id: 0, period: period_us }; abi::MAX_EVENTS];
-        (&self.0).write_all(config.as_bytes())
+        (&self.0).write_all(bytes_of(&config))
     }
 
     /// What is ready: `None` if nothing is, and no bytes at the end of a stream.

@@ -38,7 +38,10 @@ fn without_frame_pointers() -> Cross {
 /// `prof` with only its guest-side commands.
 pub static PROF: Shared<PathBuf> = Shared::new(|| {
     eprintln!("xtask: building prof for the guest");
-    Ok(program("prof-user").args(&["--no-default-features", "--bin", "prof"]).build()?.join("prof"))
+    // Optimising clap would double the build's time, to save a millisecond at each start.
+    let quick = "--config=profile.release.package.clap_builder.opt-level=0";
+    let cross = program("prof-user").args(&["--no-default-features", "--bin", "prof", quick]);
+    Ok(cross.build()?.join("prof"))
 });
 
 /// The workloads.

@@ -1,25 +1,24 @@
 //! Generates the header: cbindgen's declarations, kernel-prof's own constants, and the macros.
 
 use std::fs;
-use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use kernel_prof::abi::{self, Format, Options};
 use kernel_prof::{Error, Node, Software, Timer};
+use xtask::{capi, paths};
 
-use crate::paths;
-
-/// The file's name.
-pub const NAME: &str = "kernel_prof.h";
-
-/// Where it is kept.
-pub fn committed() -> PathBuf {
-    paths::root().join(super::CRATE).join("include").join(NAME)
+#[test]
+fn committed_header_is_the_generated_one() -> Result<()> {
+    let (path, header) = (capi::header(), generate()?);
+    if fs::read_to_string(&path)? != header {
+        fs::write(&path, header)?;
+        bail!("{} was out of date, and has been written anew: commit it", path.display());
+    }
+    Ok(())
 }
 
-/// What it should hold.
-pub fn generate() -> Result<String> {
-    let directory = paths::root().join(super::CRATE);
+fn generate() -> Result<String> {
+    let directory = paths::root().join(capi::CRATE);
     let mut config = cbindgen::Config::from_file(directory.join("cbindgen.toml"))
         .map_err(|error| anyhow!(error))?;
     let macros = fs::read_to_string(directory.join("macros.h"))?;
