@@ -255,8 +255,8 @@ pub struct Capabilities {
     pub max_ids: u32,
     /// The bits of the [`Options`] that work here.
     pub options: u32,
-    /// Zero.
-    pub reserved: [u32; 6],
+    /// Zero, and room for later fields.
+    pub(crate) reserved: [u32; 6],
 }
 
 /// One CPU's event counts in the running or the last session.
@@ -293,6 +293,6 @@ pub struct Status {
     pub filtered: u64,
     /// Discarded unread.
     pub drained: u64,
-    /// Zero.
-    pub reserved: [u64; 4],
+    /// Zero, and room for later fields.
+    pub(crate) reserved: [u64; 4],
 }

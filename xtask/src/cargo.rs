@@ -78,7 +78,10 @@ impl Cross {
 
     /// Runs clippy, with warnings as errors.
     pub fn clippy(&self) -> Result<()> {
-        self.command("clippy", Need::Check)?.args(["--quiet", "--", "-Dwarnings"]).run()
+        // In the builds' profile, so that they share their macros.
+        self.command("clippy", Need::Check)?
+            .args(["--release", "--quiet", "--", "-Dwarnings"])
+            .run()
     }
 
     /// Checks the formatting, then runs clippy.

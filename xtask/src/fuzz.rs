@@ -107,6 +107,7 @@ fn build() -> Result<PathBuf> {
     Command::new(tool.join("bin/cargo-fuzz"))
         .args([
             "build",
+            "--features=libfuzzer",
             "--sanitizer=none",
             "--codegen-units=4",
             "--target",

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::cargo::{self, Cross};
 use crate::process::Run;
+use crate::provision::rust::Need;
 use crate::{guests, paths, provision};
 
 /// The targets for which kernel-prof promises to compile.
@@ -36,7 +37,7 @@ pub fn run() -> Result<()> {
         check(&format!("kernel-prof for {triple}"), &|| library(triple));
     }
     check("the workspace", &workspace);
-    check("the fuzz targets", &fuzz_targets);
+    check("the documentation", &documentation);
     check("licences", &licences);
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
@@ -44,14 +45,16 @@ pub fn run() -> Result<()> {
 
 fn workspace() -> Result<()> {
     cargo::command().args(["fmt", "--all", "--check"]).run()?;
-    for selection in [["--workspace", "--all-targets"], ["-pprof-user", "--no-default-features"]] {
-        cargo::command()
-            .arg("clippy")
-            .args(selection)
-            .args(["--quiet", "--", "-Dwarnings"])
-            .run()?;
-    }
-    Ok(())
+    // The fuzz targets are checked without libFuzzer, which takes a while to compile.
+    let everything = ["--workspace", "--all-targets", "--features=prof-fuzz/targets"];
+    cargo::command().arg("clippy").args(everything).args(["--quiet", "--", "-Dwarnings"]).run()
+}
+
+/// Broken links in the library's documentation.
+fn documentation() -> Result<()> {
+    let library = Cross::new("kernel-prof", "x86_64-unknown-linux-gnu").variant("lint");
+    let mut doc = library.command("doc", Need::Check)?;
+    doc.args(["--release", "--quiet", "--no-deps"]).env("RUSTDOCFLAGS", "-Dwarnings").run()
 }
 
 fn library(triple: &str) -> Result<()> {
@@ -60,16 +63,6 @@ fn library(triple: &str) -> Result<()> {
     let flags: &[&str] =
         if has_cas { &[] } else { &["--cfg=portable_atomic_unsafe_assume_single_core"] };
     Cross::new("kernel-prof", triple).variant("lint").rustflags(flags).clippy()
-}
-
-fn fuzz_targets() -> Result<()> {
-    let directory = paths::root().join("fuzz");
-    cargo::command().current_dir(&directory).args(["fmt", "--check"]).run()?;
-    cargo::command()
-        .current_dir(&directory)
-        .args(["clippy", "--no-default-features", "--quiet", "--", "-Dwarnings"])
-        .env("CARGO_TARGET_DIR", paths::output("")?)
-        .run()
 }
 
 /// Checks every dependency against `deny.toml`.

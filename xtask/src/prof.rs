@@ -11,27 +11,34 @@ use crate::process::Run;
 use crate::testing::Shared;
 use crate::{cargo, paths};
 
+/// Without `top` and the disassembler, `prof` compiles in half the time.
+const LEAN: &[&str] = &["-pprof-user", "--no-default-features", "--features=flamegraph"];
+
 static BINARY: OnceLock<&Shared<PathBuf>> = OnceLock::new();
 
 /// The host's `prof`, in the build that `cargo test` also uses.
 pub fn binary() -> Result<&'static Path> {
     // An example brings in the features of the tests' dependencies.
-    const AS_FOR_TESTS: &[&str] = &["--workspace", "--example=oracle"];
+    const AS_FOR_TESTS: &[&str] = &["--workspace", "--example=oracle", "--bin=simulator"];
     static WHOLE: Shared<PathBuf> = Shared::new(|| build("", AS_FOR_TESTS, "debug"));
     Ok(BINARY.get_or_init(|| &WHOLE).get()?)
 }
 
-/// Makes [`binary`] a build without `top` and the disassembler, which compiles in half the time.
+/// A program that is built with [`binary`]: `simulator` or `examples/oracle`.
+pub fn companion(name: &str) -> Result<Command> {
+    Ok(Command::new(binary()?.with_file_name(name)))
+}
+
+/// Makes [`binary`] a lean build, which has no companions.
 pub fn choose_lean_binary() {
-    const FEATURES: &[&str] = &["-pprof-user", "--no-default-features", "--features=flamegraph"];
-    static LEAN: Shared<PathBuf> = Shared::new(|| build("lean", FEATURES, "debug"));
-    BINARY.get_or_init(|| &LEAN);
+    static QUICK: Shared<PathBuf> = Shared::new(|| build("lean", LEAN, "debug"));
+    BINARY.get_or_init(|| &QUICK);
 }
 
 /// The host's `prof`, optimised, for timing.
 pub fn release_binary() -> Result<&'static Path> {
     static RELEASE: Shared<PathBuf> =
-        Shared::new(|| build("", &["-pprof-user", "--release"], "release"));
+        Shared::new(|| build("lean", &[LEAN, &["--release"]].concat(), "release"));
     Ok(RELEASE.get()?)
 }
 

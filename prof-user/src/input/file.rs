@@ -27,6 +27,14 @@ pub fn read(path: &Path, hints: Hints, sink: &mut dyn Sink) -> Result<Format> {
     read().with_context(|| format!("cannot read {}", display_name(path)))
 }
 
+/// Whether this is a regular file that perf wrote. It takes nothing out of a pipe.
+pub fn is_perf_file(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && is_perf(&magic)
+}
+
 /// Opens a capture, or standard input for `-`.
 pub fn open(path: &Path) -> Result<File> {
     let file = match path == Path::new("-") {

@@ -15,7 +15,7 @@ use std::fmt;
 use anyhow::Result;
 use clap::ValueEnum;
 pub use detect::AutoDecoder;
-pub use file::{decode, display_name, open, read};
+pub use file::{decode, display_name, is_perf_file, open, read};
 
 use crate::record::Sink;
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
+use super::tally::{Count, Key, Tally};
 use super::{Detail, Summary, TimeRange};
 use crate::record::{Bin, Header, Mapping, Record, Sample, Segment, Sink, Stack, Task};
 
@@ -41,26 +42,6 @@ pub(super) struct Circumstances {
     pub late: bool,
 }
 
-/// Most stacks differ from some other only in the sampled address, so that is kept apart from the
-/// path to it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub path: u32,
-    pub leaf: u64,
-    pub circumstances: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Count {
-    pub samples: u64,
-    pub ticks: u64,
-}
-
-/// No real capture comes near this many ticks in one entry, and the sum of all cannot overflow.
-const MAX_TICKS: u64 = 1 << 40;
-
-const BATCH_SIZE: usize = 512;
-
 pub struct Collector {
     pub summary: Summary,
     pub(super) detail: Detail,
@@ -73,9 +54,7 @@ pub struct Collector {
     /// paths the chance that two share one is below 1 in 30 million.
     path_numbers: FxHashMap<u64, u32>,
     pub(super) circumstances: Interner<Circumstances>,
-    counts: FxHashMap<Key, Count>,
-    /// Not yet in `counts`. That table outgrows the cache, and in a tight loop the misses overlap.
-    batch: Vec<(Key, Count)>,
+    pub(super) tally: Tally,
     /// Each sample's time and weight.
     pub(super) timeline: Vec<(Key, u64, u32)>,
     first_time: Option<u64>,
@@ -93,9 +72,8 @@ impl Collector {
             boots: vec![Boot::default()],
             paths: Vec::new(),
             path_numbers: FxHashMap::default(),
-            batch: Vec::new(),
             circumstances: Interner::default(),
-            counts: FxHashMap::default(),
+            tally: Tally::default(),
             timeline: Vec::new(),
             first_time: None,
             last_circumstances: None,
@@ -115,18 +93,9 @@ impl Collector {
         !self.paths.is_empty()
     }
 
-    /// Sorted by path and leaf. A key may appear more than once.
-    pub(super) fn counts(&self) -> Vec<(Key, Count)> {
-        let counted = self.counts.iter().map(|(&key, &count)| (key, count));
-        let mut counts: Vec<(Key, Count)> = counted.chain(self.batch.iter().copied()).collect();
-        counts.sort_unstable_by_key(|(key, _)| (key.path, key.leaf));
-        counts
-    }
-
     /// Forgets the samples, and keeps what is known about the kernel and its tasks.
     pub fn forget_samples(&mut self) {
-        (self.paths, self.path_numbers, self.circumstances, self.batch) = Default::default();
-        self.counts.clear();
+        (self.paths, self.path_numbers, self.circumstances, self.tally) = Default::default();
         self.timeline.clear();
         self.last_circumstances = None;
     }
@@ -167,15 +136,7 @@ impl Collector {
             (self.paths.len() - 1) as u32
         });
         let key = Key { path, leaf, circumstances: self.circumstances_of(sample) };
-        self.batch
-            .push((key, Count { samples: samples.min(MAX_TICKS), ticks: ticks.min(MAX_TICKS) }));
-        if self.batch.len() == BATCH_SIZE {
-            for (key, more) in self.batch.drain(..) {
-                let count = self.counts.entry(key).or_default();
-                count.samples = MAX_TICKS.min(count.samples + more.samples);
-                count.ticks = MAX_TICKS.min(count.ticks + more.ticks);
-            }
-        }
+        self.tally.add(key, Count { samples, ticks });
         if let (Detail::Timeline, Some(time_ns)) = (self.detail, sample.time_ns) {
             self.timeline.push((key, time_ns, sample.weight));
         }
@@ -204,9 +165,12 @@ impl Collector {
 
 impl Sink for Collector {
     fn record(&mut self, record: Record<'_>) {
+        if let Record::Sample(sample) = record {
+            self.summary.sample(sample);
+            return self.add(sample, 1, sample.weight.max(1).into());
+        }
         self.summary.record(record);
         match record {
-            Record::Sample(sample) => self.add(sample, 1, sample.weight.max(1).into()),
             Record::Bin(bin) => self.bin(bin),
             Record::Header(header) => self.header(header),
             Record::Task(task) => _ = self.boot().tasks.insert(task.serial, task.clone()),

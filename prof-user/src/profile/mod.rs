@@ -10,6 +10,7 @@ mod selection;
 mod sieve;
 mod summary;
 mod tables;
+mod tally;
 
 use std::ops::Range;
 use std::rc::Rc;

@@ -22,8 +22,8 @@ pub enum Callers {
 /// A gap this close to the sampled function hides the callers that matter.
 const NEAR_FRAMES: usize = 2;
 
-/// A frame, and whether it is the one that called a software event's hook.
-type Step = (Context, Frame, bool);
+/// The locations of one context's frames; `None` for one that is all the profiler's own.
+type Known = FxHashMap<Frame, Option<LocationId>>;
 
 pub struct Namer<'a> {
     pub tables: Tables,
@@ -31,8 +31,8 @@ pub struct Namer<'a> {
     placer: Placer<'a>,
     settler: Settler,
     frames: Vec<Frame>,
-    /// `None` for a frame that is all the profiler's own.
-    known: FxHashMap<Step, Option<LocationId>>,
+    /// By context, and by whether the frame is the one that called a software event's hook.
+    known: FxHashMap<(Context, bool), Known>,
 }
 
 impl<'a> Namer<'a> {
@@ -76,8 +76,7 @@ impl<'a> Namer<'a> {
             }
             for index in 0..self.frames.len() {
                 let is_hook = segment.starts_at_return && locations.is_empty();
-                let step = (context, self.frames[index], is_hook);
-                locations.extend(self.step(step)?);
+                locations.extend(self.step(context, self.frames[index], is_hook)?);
             }
         }
         if locations.is_empty() {
@@ -113,18 +112,23 @@ impl<'a> Namer<'a> {
         user_space: Option<u64>,
     ) -> Result<Option<LocationId>> {
         match path.segments().next() {
-            Some(first) if !first.starts_at_return && self.settler.leaves_alone(&first) => self
-                .step((
-                    Context::new(boot, first.space, user_space),
-                    Frame::Interrupted(leaf),
-                    false,
-                )),
+            Some(first) if !first.starts_at_return && self.settler.leaves_alone(&first) => {
+                let context = Context::new(boot, first.space, user_space);
+                self.step(context, Frame::Interrupted(leaf), false)
+            }
             _ => Ok(None),
         }
     }
 
-    fn step(&mut self, (context, frame, is_hook): Step) -> Result<Option<LocationId>> {
-        if let Some(&known) = self.known.get(&(context, frame, is_hook)) {
+    fn step(
+        &mut self,
+        context: Context,
+        frame: Frame,
+        is_hook: bool,
+    ) -> Result<Option<LocationId>> {
+        if let Some(&known) =
+            self.known.get(&(context, is_hook)).and_then(|known| known.get(&frame))
+        {
             return Ok(known);
         }
         let location = match frame {
@@ -133,7 +137,7 @@ impl<'a> Namer<'a> {
             // The call may be its function's last instruction, or end an inlined one.
             Frame::Return(address) => self.code(context, address, 1, is_hook)?,
         };
-        self.known.insert((context, frame, is_hook), location);
+        self.known.entry((context, is_hook)).or_default().insert(frame, location);
         Ok(location)
     }
 

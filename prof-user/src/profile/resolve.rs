@@ -6,10 +6,11 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::advice::{self, Walks};
-use super::collect::{Circumstances, Collector, Count, Key, Who};
+use super::collect::{Circumstances, Collector, Who};
 use super::interner::Interner;
 use super::naming::{Callers, Namer};
 use super::tables::{Depth, Tables};
+use super::tally::{Count, Key};
 use super::{Detail, Entry, Idle, LocationId, Moment, Profile, Selection, StackId, Task, TaskId};
 use crate::exact::Settler;
 use crate::failure::Failure;
@@ -28,8 +29,8 @@ struct Owner {
 
 impl Collector {
     /// The profile so far, which may have no samples.
-    pub fn profile(&self, library: &mut Library, selection: &Selection) -> Result<Profile> {
-        let mut notices = Vec::new();
+    pub fn profile(&mut self, library: &mut Library, selection: &Selection) -> Result<Profile> {
+        let (counts, mut notices) = (self.tally.sorted(), Vec::new());
         let event = selection.choose_event(&self.summary, &mut notices)?;
         let is_chosen: Vec<bool> = (self.summary.events.iter())
             .map(|of| selection.admits_section(of) && of.event.name == event.name)
@@ -47,7 +48,7 @@ impl Collector {
         let (mut entries, mut hidden_idle_ticks) = (Vec::new(), 0);
         let (mut entry_numbers, mut walks) = (Interner::default(), Walks::default());
         let mut entry_of_key = FxHashMap::default();
-        for (key, Count { samples, ticks }) in self.counts() {
+        for (key, Count { samples, ticks }) in counts {
             let Circumstances { event, cpu, idle, masked, late, .. } =
                 *circumstances[key.circumstances as usize];
             let (path, owner) =

@@ -138,6 +138,7 @@ impl Summary {
         spans.reduce(u64::saturating_add).filter(|_| !self.header.raw_times)
     }
 
+    #[inline]
     fn count(&mut self, event: usize, space: Space, cpu: Option<u32>, samples: u64) -> usize {
         let index = self.event_index(event);
         add(&mut self.events[index].samples, samples);
@@ -150,7 +151,8 @@ impl Summary {
         index
     }
 
-    fn sample(&mut self, sample: &Sample) {
+    #[inline]
+    pub(super) fn sample(&mut self, sample: &Sample) {
         let index = self.count(sample.event, sample.stack.space(), sample.cpu, 1);
         if let Some(time) = sample.time_ns {
             let span = self.events[index].times_ns.get_or_insert((time, time));

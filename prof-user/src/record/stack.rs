@@ -106,6 +106,12 @@ const HAS_HINT: [u64; 2] = [8, 16];
 const END_SHIFT: u32 = 8;
 const LENGTH_SHIFT: u32 = 16;
 
+#[inline]
+fn head(space: Space, end: End, length: usize) -> u64 {
+    let user = if space == Space::User { USER } else { 0 };
+    user | (end as u64) << END_SHIFT | (length as u64) << LENGTH_SHIFT
+}
+
 impl Stack {
     pub fn clear(&mut self) {
         self.words.clear();
@@ -116,13 +122,11 @@ impl Stack {
     pub fn push(&mut self, segment: Segment<'_>) {
         let flag = |set: bool, bit: u64| if set { bit } else { 0 };
         self.words.push(
-            flag(segment.space == Space::User, USER)
+            head(segment.space, segment.end, segment.addresses.len())
                 | flag(segment.starts_at_return, STARTS_AT_RETURN)
                 | flag(segment.by_table, BY_TABLE)
                 | flag(segment.hints[0].is_some(), HAS_HINT[0])
-                | flag(segment.hints[1].is_some(), HAS_HINT[1])
-                | (segment.end as u64) << END_SHIFT
-                | (segment.addresses.len() as u64) << LENGTH_SHIFT,
+                | flag(segment.hints[1].is_some(), HAS_HINT[1]),
         );
         for hint in segment.hints.into_iter().flatten() {
             self.words.push(hint);
@@ -130,7 +134,24 @@ impl Stack {
         self.words.extend_from_slice(segment.addresses);
     }
 
+    /// Adds a [plain](Segment::plain) segment as it is read. `end` is told the number of callers.
+    #[inline]
+    pub fn push_walk(
+        &mut self,
+        space: Space,
+        first: u64,
+        callers: impl Iterator<Item = u64>,
+        end: impl FnOnce(usize) -> End,
+    ) {
+        let at = self.words.len();
+        self.words.extend([0, first]);
+        self.words.extend(callers);
+        let length = self.words.len() - at - 1;
+        self.words[at] = head(space, end(length - 1), length);
+    }
+
     /// Innermost first.
+    #[inline]
     pub fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
         let mut rest = self.words.as_slice();
         std::iter::from_fn(move || {
@@ -154,6 +175,7 @@ impl Stack {
     }
 
     /// The first address, or 0 if there is none, and a 64-bit hash of all the rest.
+    #[inline]
     pub fn leaf_and_fingerprint(&self) -> (u64, u64) {
         match self.leaf_index() {
             Some(at) => {
@@ -172,8 +194,13 @@ impl Stack {
     }
 
     /// The mode that the CPU was in. Astral's format gives user ticks an empty user segment.
+    #[inline]
     pub fn space(&self) -> Space {
-        self.segments().next().map_or(Space::Kernel, |segment| segment.space)
+        if self.words.first().is_some_and(|head| head & USER != 0) {
+            Space::User
+        } else {
+            Space::Kernel
+        }
     }
 }
 

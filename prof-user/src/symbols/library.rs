@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::str::FromStr;
+use std::thread::JoinHandle;
 
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
@@ -86,6 +87,7 @@ pub struct Library {
     root_is_assumed: bool,
     force: bool,
     opened: FxHashMap<PathBuf, Option<Rc<Image>>>,
+    kallsyms: Option<JoinHandle<Result<Image>>>,
     notices: Vec<Notice>,
 }
 
@@ -123,6 +125,13 @@ impl Library {
         if self.root.is_none() {
             self.root = Some(Root("/".into()));
             self.root_is_assumed = true;
+        }
+    }
+
+    /// Reads this machine's kernel symbols while a capture of perf's is read, if they may be needed.
+    pub fn expect_host_kernel(&mut self) {
+        if self.root.is_none() && self.given.is_empty() {
+            self.kallsyms = running::read_ahead();
         }
     }
 
@@ -215,6 +224,9 @@ impl Library {
     fn running_kernel(&mut self, header: &Header) -> Option<Placed> {
         if !self.root_is_assumed || !running::kernel_has_build_id(&header.build_id) {
             return None;
+        }
+        if let Some(Ok(Ok(image))) = self.kallsyms.take().map(JoinHandle::join) {
+            self.opened.insert(running::KALLSYMS.into(), Some(Rc::new(image)));
         }
         let image = self.open(running::KALLSYMS.into())?;
         Some(Placed { bias: identity::anchor_bias(&image, header)?, image })

@@ -3,6 +3,9 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::thread::{self, JoinHandle};
+
+use anyhow::Result;
 
 use super::Image;
 
@@ -13,6 +16,12 @@ pub const VDSO: &str = "[vdso]";
 pub fn kernel_has_build_id(build_id: &[u8]) -> bool {
     let notes = fs::read("/sys/kernel/notes").unwrap_or_default();
     !build_id.is_empty() && notes.windows(build_id.len()).any(|window| window == build_id)
+}
+
+/// Starts to read [`KALLSYMS`], which takes the kernel a tenth of a second to write out.
+pub fn read_ahead() -> Option<JoinHandle<Result<Image>>> {
+    let read = || Image::open(Path::new(KALLSYMS)).inspect(|image| _ = image.symbols());
+    thread::Builder::new().spawn(read).ok()
 }
 
 /// Our own copy of it, since it is in no file.

@@ -30,7 +30,15 @@ impl Ran {
     #[track_caller]
     pub fn fails_with(self, status: i32, message: &str) {
         assert_eq!(self.status, Some(status), "{}", self.stderr);
-        assert!(self.stderr.contains(message), "{message:?} is not in: {}", self.stderr);
+        self.says(&[message]);
+    }
+
+    /// Checks that standard error has all these words.
+    #[track_caller]
+    pub fn says(&self, words: &[&str]) {
+        for word in words {
+            assert!(self.stderr.contains(word), "no {word:?} in: {}", self.stderr);
+        }
     }
 }
 

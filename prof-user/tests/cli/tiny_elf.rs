@@ -8,7 +8,8 @@ pub struct TinyElf<'a> {
     pub pointer_size: usize,
     /// Linked at [`BASE`].
     pub code: &'a [u8],
-    /// The name, the offset in `code` and the size. One of size 0 is no function.
+    /// The name, the offset in `code` and the size. One of size 0 is no function, and one past the
+    /// code gets a segment of its own.
     pub symbols: &'a [(&'a str, u64, u64)],
 }
 
@@ -31,19 +32,31 @@ impl TinyElf<'_> {
             names.extend(name.bytes().chain([0]));
         }
         let padded = |bytes: &[u8]| (bytes.len() as u64).next_multiple_of(8);
-        let code_at = 128;
+        let code_size = self.code.len() as u64;
+        let far = self.symbols.iter().filter(|symbol| symbol.1 >= code_size && symbol.2 != 0);
+        let far = far.map(|&(_, offset, size)| (BASE + (offset & !1), 0, size));
+        let segments: Vec<_> = [(BASE, code_size, code_size)].into_iter().chain(far).collect();
+        let segment_count = segments.len() as u64;
+        let code_at = (head_size + segment_count * segment_size).next_multiple_of(128);
         let symbols_at = code_at + padded(self.code);
         let names_at = symbols_at + padded(&symbols);
         let sections_at = names_at + padded(&names);
-        let code_size = self.code.len() as u64;
 
         let mut file = vec![0x7F, b'E', b'L', b'F', w as u8 / 4, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0];
         file.extend(pack(&[(2, 2), (self.machine.into(), 2), (1, 4), (BASE, w), (head_size, w)]));
-        file.extend(pack(&[(sections_at, w), (0, 4), (head_size, 2), (segment_size, 2), (1, 2)]));
-        file.extend(pack(&[(section_size, 2), (4, 2), (3, 2)]));
+        file.extend(pack(&[(sections_at, w), (0, 4), (head_size, 2), (segment_size, 2)]));
+        file.extend(pack(&[(segment_count, 2), (section_size, 2), (4, 2), (3, 2)]));
         let (early_flags, late_flags) = if wide { (4, 0) } else { (0, 4) };
-        file.extend(pack(&[(1, 4), (5, early_flags), (code_at, w), (BASE, w), (BASE, w)]));
-        file.extend(pack(&[(code_size, w), (code_size, w), (5, late_flags), (1, w)]));
+        for (address, stored, size) in segments {
+            file.extend(pack(&[
+                (1, 4),
+                (5, early_flags),
+                (code_at, w),
+                (address, w),
+                (address, w),
+            ]));
+            file.extend(pack(&[(stored, w), (size, w), (5, late_flags), (1, w)]));
+        }
         for (at, bytes) in [(code_at, self.code), (symbols_at, &symbols), (names_at, &names)] {
             file.resize(at as usize, 0);
             file.extend(bytes);

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::{Benchmark, Figure, Peers};
 use crate::process::Run;
 use crate::prof::Capture;
-use crate::{cargo, paths};
+use crate::{paths, prof};
 
 pub(super) const BENCHMARK: Benchmark = Benchmark { name: "stream", deterministic: true, measure };
 
@@ -19,10 +19,7 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     let (input, capture) =
         (directory.join("linux-stacks.txt"), directory.join("linux-stacks.prof"));
     fs::write(&input, &stacks)?;
-    let output = cargo::command()
-        .args(["run", "--quiet", "--package", "simulator"])
-        .stdin(File::open(&input)?)
-        .output()?;
+    let output = prof::companion("simulator")?.stdin(File::open(&input)?).output()?;
     let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "the simulator failed:\n{stderr}");
     fs::write(&capture, &output.stdout)?;

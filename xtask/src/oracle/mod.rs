@@ -99,9 +99,8 @@ fn step(board: &Board, title: &str, elf: &Path, options: &[&str]) -> Result<Comm
     Ok(oracle)
 }
 
-/// The oracle's program, which is built with `prof`.
 fn oracle() -> Result<Command> {
-    Ok(Command::new(prof::binary()?.with_file_name("examples/oracle")))
+    prof::companion("examples/oracle")
 }
 
 /// Runs oracles side by side. They print their scores; what QEMU says is shown only on failure.

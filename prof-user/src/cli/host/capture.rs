@@ -92,6 +92,9 @@ impl CaptureArgs {
         detail: Detail,
     ) -> Result<Profile> {
         let mut library = symbols.library()?;
+        if self.captures.iter().any(|path| input::is_perf_file(path)) {
+            library.expect_host_kernel();
+        }
         let mut collector = Collector::new(detail, selection.time);
         self.collect(library.pointer_size(), &mut collector)?;
         let profile = collector.profile(&mut library, selection)?;

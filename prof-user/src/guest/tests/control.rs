@@ -41,3 +41,14 @@ fn start_keeps_the_configuration_unless_given_one() {
     parse::<Start>("-e mux-pend", &[]).unwrap().run(&device).unwrap();
     assert_eq!({ device.config.get().unwrap().kind }, abi::KIND_SOFTWARE);
 }
+
+#[test]
+fn stop_sends_only_the_stop_and_names_a_refusal() {
+    let device = Fake::empty();
+    control::stop(&device).unwrap();
+    assert_eq!(device.requests(), [abi::STOP]);
+
+    device.refusals.borrow_mut().push((abi::STOP, Errno::EIO));
+    let message = control::stop(&device).unwrap_err().to_string();
+    assert!(message.contains("stop") && message.contains(Errno::EIO.desc()), "{message}");
+}

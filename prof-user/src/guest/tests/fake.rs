@@ -29,16 +29,11 @@ pub struct Fake {
 
 impl Fake {
     pub fn with_reads(reads: impl IntoIterator<Item = nix::Result<Vec<u8>>>) -> Self {
-        let capabilities = Capabilities {
-            events: [0b111, 1, 0b11110, 1],
-            counters: 1,
-            min_period_us: 50,
-            max_period_us: 50_000,
-            cpus: 4,
-            max_ids: 32,
-            options: (Options::all() - Options::HISTOGRAM).bits(),
-            ..Capabilities::default()
-        };
+        let mut capabilities = Capabilities::default();
+        (capabilities.events, capabilities.counters) = ([0b111, 1, 0b11110, 1], 1);
+        (capabilities.min_period_us, capabilities.max_period_us) = (50, 50_000);
+        (capabilities.cpus, capabilities.max_ids) = (4, 32);
+        capabilities.options = (Options::all() - Options::HISTOGRAM).bits();
         Self { reads: RefCell::new(reads.into_iter().collect()), capabilities, ..Self::default() }
     }
 

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use kernel_prof::abi::{self, Options, Status};
+use kernel_prof::abi::{self, Options};
 use nix::errno::Errno;
 
 use super::fake::Fake;
@@ -79,9 +79,10 @@ fn a_full_disk_stops_the_profiler() {
 
 #[test]
 fn only_an_explicit_session_makes_the_profiler_busy() {
-    let running = |background| Fake {
-        status: Status { running: 1, background, ..Status::default() },
-        ..Fake::empty()
+    let running = |background| {
+        let mut device = Fake::empty();
+        (device.status.running, device.status.background) = (1, background);
+        device
     };
     let busy = running(0);
     let error = record(&busy, "", Path::new("/dev/null"), &["true"]).unwrap_err();
@@ -140,8 +141,8 @@ fn each_mistake_is_named_before_anything_changes() {
 
 #[test]
 fn stat_prints_counts_per_event_and_cpu() {
-    let status = Status { elapsed_ns: 1_500_000, ..Status::default() };
-    let (device, mut out) = (Fake { status, ..Fake::empty() }, Vec::new());
+    let (mut device, mut out) = (Fake::empty(), Vec::new());
+    device.status.elapsed_ns = 1_500_000;
     let stat = parse::<Stat>("-e mem-alloc,task-switch false", &[]).unwrap();
     assert_eq!(stat.run(&device, &mut out).unwrap(), 1);
     assert_eq!(

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::layout::{Fields, RawRecord};
-use crate::record::{End, Event, Period, Sample, Segment, Space};
+use crate::record::{End, Event, Period, Sample, Segment, Space, Stack};
 
 /// The bits of `perf_event_attr.sample_type`.
 pub mod field {
@@ -50,7 +50,6 @@ pub struct Events {
     pub list: Vec<Event>,
     layouts: Vec<Layout>,
     by_id: FxHashMap<u64, usize>,
-    addresses: Vec<u64>,
 }
 
 fn words(fields: u64, among: u64) -> u64 {
@@ -132,7 +131,8 @@ impl Events {
     }
 
     /// Fills in all but the task's serial. `None` if the record is too short for its fields.
-    pub fn parse_sample(&mut self, record: &RawRecord<'_>, sample: &mut Sample) -> Option<()> {
+    #[inline]
+    pub fn parse_sample(&self, record: &RawRecord<'_>, sample: &mut Sample) -> Option<()> {
         let mut body = record.body;
         sample.event = self.event_of(body)?;
         let Layout { fields, read_format, max_stack, .. } = self.layouts[sample.event];
@@ -154,40 +154,43 @@ impl Events {
         let length = if fields & field::CALLCHAIN == 0 { 0 } else { body.u64()? };
         let mode =
             if USER_MODES.contains(&(record.misc & 7)) { Space::User } else { Space::Kernel };
-        self.fill_stack(ip, mode, body.words(length)?, max_stack, sample);
+        fill_stack(ip, mode, body.words(length)?, max_stack, &mut sample.stack);
         Some(())
     }
+}
 
-    fn fill_stack(
-        &mut self,
-        mut ip: Option<u64>,
-        mode: Space,
-        chain: &[[u8; 8]],
-        max_stack: usize,
-        sample: &mut Sample,
-    ) {
-        sample.stack.clear();
-        self.addresses.clear();
-        self.addresses.extend(chain.iter().map(|&word| u64::from_le_bytes(word)));
-        let (mut space, mut depth) = (mode, 0);
-        for mut part in self.addresses.chunk_by_mut(|_, &next| next < FIRST_CONTEXT) {
-            if part[0] >= FIRST_CONTEXT {
-                space = if USER_CONTEXTS.contains(&part[0]) { Space::User } else { Space::Kernel };
-                part = &mut part[1..];
-            }
-            let Some(first) = part.first_mut() else { continue };
-            // A precise event's address is better than the one at which the interrupt came.
-            match ip.take() {
-                Some(ip) if space == mode => *first = ip,
-                Some(ip) => sample.stack.push(Segment::plain(mode, &[ip])),
-                None => {}
-            }
-            depth += part.len();
-            let end = if depth >= max_stack { End::DepthLimit } else { End::Unknown };
-            sample.stack.push(Segment { end, ..Segment::plain(space, part) });
+/// A chain is runs of addresses, each after a word that says whose they are.
+#[inline]
+fn fill_stack(
+    mut ip: Option<u64>,
+    mode: Space,
+    chain: &[[u8; 8]],
+    limit: usize,
+    stack: &mut Stack,
+) {
+    let word = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
+    stack.clear();
+    let (mut rest, mut space, mut depth) = (chain, mode, 0);
+    while let Some((first, after)) = rest.split_first() {
+        let mut first = word(first);
+        rest = after;
+        if first >= FIRST_CONTEXT {
+            space = if USER_CONTEXTS.contains(&first) { Space::User } else { Space::Kernel };
+            continue;
         }
-        if let Some(ip) = ip {
-            sample.stack.push(Segment::plain(mode, &[ip]));
+        // A precise event's address is better than the one at which the interrupt came.
+        match ip.take() {
+            Some(ip) if space == mode => first = ip,
+            Some(ip) => stack.push(Segment::plain(mode, &[ip])),
+            None => {}
         }
+        let callers = after.iter().map(word).take_while(|&address| address < FIRST_CONTEXT);
+        stack.push_walk(space, first, callers, |count| {
+            (rest, depth) = (&after[count..], depth + 1 + count);
+            if depth >= limit { End::DepthLimit } else { End::Unknown }
+        });
+    }
+    if let Some(ip) = ip {
+        stack.push(Segment::plain(mode, &[ip]));
     }
 }

@@ -65,6 +65,7 @@ impl<'a> Fields<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
+    #[inline]
     pub fn words(&mut self, count: u64) -> Option<&'a [[u8; 8]]> {
         Some(self.take(usize::try_from(count).ok()?.checked_mul(8)?)?.as_chunks().0)
     }
@@ -107,7 +108,7 @@ pub struct Container<R> {
 impl<R: Read + Seek> Container<R> {
     pub fn new(mut reader: R) -> io::Result<Self> {
         let length = reader.seek(SeekFrom::End(0))?;
-        Ok(Self { reader: BufReader::with_capacity(1 << 18, reader), length })
+        Ok(Self { reader: BufReader::with_capacity(1 << 17, reader), length })
     }
 
     /// `None` if the file ends before the range does.
@@ -206,6 +207,7 @@ impl<R: Read + Seek> Container<R> {
 }
 
 /// How many bytes follow a record without being counted in its size.
+#[inline]
 fn payload_after(kind: u32, mut body: Fields<'_>) -> Result<u64> {
     Ok(match kind {
         kind::TRACING_DATA => body.u32().map_or(0, u64::from),

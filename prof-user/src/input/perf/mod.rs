@@ -29,8 +29,10 @@ pub fn read(reader: impl Read + Seek, sink: &mut dyn Sink) -> Result<()> {
     let sections = container.sections()?;
     let mut setting = Setting::default();
     setting.read_tables(&mut container, &sections)?;
-    container
-        .walk(&sections.data, |record| record.map_or(Ok(()), |record| setting.learn(&record)))?;
+    container.walk(&sections.data, |record| match record {
+        Ok(record) if record.kind != kind::SAMPLE => setting.learn(&record),
+        _ => Ok(()),
+    })?;
     ensure!(!setting.events.list.is_empty(), "it describes no event");
     let history = setting.announce(sink)?;
 
@@ -133,7 +135,6 @@ impl Setting {
     fn learn(&mut self, record: &RawRecord<'_>) -> Result<()> {
         let mut body = record.body;
         match record.kind {
-            kind::SAMPLE => {}
             kind::ATTR => {
                 let size = body.u64().map_or(0, |kind_and_size| kind_and_size >> 32);
                 if let Some((attribute, ids)) = record.body.0.split_at_checked(size as usize) {

@@ -85,6 +85,7 @@ pub struct History {
 }
 
 impl History {
+    #[inline]
     pub fn serial_at(&self, tid: u64, time: Option<u64>) -> Option<u64> {
         let serials = self.serials.get(&u32::try_from(tid).ok()?)?;
         let has_begun = |&(since, _): &(u64, usize)| time.is_none_or(|time| since <= time);

@@ -25,7 +25,7 @@ pub fn clone(
         println!("kernel: threads are not implemented");
         return Err(ENOSYS);
     }
-    let frame = TrapFrame { rsp: if stack == 0 { frame.rsp } else { stack }, ..frame.clone() };
+    let frame = TrapFrame { rsp: if stack == 0 { frame.rsp } else { stack }, ..*frame };
     let tell_its_id = |child: &Task| {
         if flags & CLONE_CHILD_SETTID != 0 {
             // Linux ignores a bad address too.

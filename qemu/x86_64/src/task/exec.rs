@@ -53,7 +53,7 @@ pub fn execute(
     // Meanwhile the trap frame belongs to neither program, so no sample may see it.
     let old_space = trap::with_chain(ptr::null(), || {
         program.space.lock().activate();
-        *frame = program.frame.clone();
+        *frame = program.frame;
         profiler::task_executed(task.id, arguments, &program.code);
         mem::replace(&mut task.process.lock().space, program.space.clone())
     });

@@ -58,7 +58,7 @@ pub fn spawn_init() {
     }
     let (name, space) = (String::from("sh"), program.space.clone());
     let process = Process { name, space, files, directory: "/".into(), life: Life::Running };
-    let task = create(None, process, program.frame.clone()).expect("there is room");
+    let task = create(None, process, program.frame).expect("there is room");
     profiler::task_executed(task.id, &arguments, &program.code);
     scheduler::enqueue(task);
 }

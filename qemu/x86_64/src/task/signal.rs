@@ -131,8 +131,7 @@ pub fn deliver(frame: &mut TrapFrame, interrupted_call: Option<usize>) {
 }
 
 fn call_handler(frame: &mut TrapFrame, signal: u32, action: &Action, blocked: u64) -> Result<()> {
-    let mut saved =
-        Saved { float: FloatState::read(), frame: frame.clone(), info: [0; 34], blocked };
+    let mut saved = Saved { float: FloatState::read(), frame: *frame, info: [0; 34], blocked };
     saved.info[0] = signal;
     let address = frame.rsp.wrapping_sub(RED_ZONE + size_of::<Saved>()) & !15;
     let rsp = address.wrapping_sub(size_of::<usize>());

@@ -38,10 +38,7 @@ fn without_frame_pointers() -> Cross {
 /// `prof` with only its guest-side commands.
 pub static PROF: Shared<PathBuf> = Shared::new(|| {
     eprintln!("xtask: building prof for the guest");
-    // Optimising clap would double the build's time, to save a millisecond at each start.
-    let quick = "--config=profile.release.package.clap_builder.opt-level=0";
-    let cross = program("prof-user").args(&["--no-default-features", "--bin", "prof", quick]);
-    Ok(cross.build()?.join("prof"))
+    Ok(prof().build()?.join("prof"))
 });
 
 /// The workloads.
@@ -60,6 +57,12 @@ fn publish(kernel: &Cross, name: &str) -> Result<PathBuf> {
 fn program(directory: &str) -> Cross {
     Cross::new(directory, USER_TARGET)
         .rustflags(&["-Ctarget-feature=+crt-static", "-Cforce-frame-pointers=yes"])
+}
+
+fn prof() -> Cross {
+    // Optimising clap would double the build's time, to save a millisecond at each start.
+    let quick = "--config=profile.release.package.clap_builder.opt-level=0";
+    program("prof-user").args(&["--no-default-features", "--bin", "prof", quick])
 }
 
 fn work() -> Cross {
@@ -100,5 +103,6 @@ pub fn compile_c(source: &Path, name: &str, flags: &[&str]) -> Result<PathBuf> {
 
 pub(super) fn lint() -> Result<()> {
     kernel().lint()?;
+    prof().clippy()?;
     work().lint()
 }

@@ -4,8 +4,8 @@ use kernel_prof::abi::KIND_SOFTWARE;
 use prof_user::record::{Event, Record, Sample, Task};
 
 use crate::capture::{astral, clock, in_kernel, in_user, native, of, task};
+use crate::desk::Desk;
 use crate::program::KERNEL;
-use crate::run::Desk;
 
 #[test]
 fn each_filter_keeps_exactly_its_samples() {

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use clap::CommandFactory;
 
 use crate::capture::kernel_profile;
-use crate::run::Desk;
+use crate::desk::Desk;
 
 fn desk() -> Desk {
     Desk::new(&kernel_profile(&[(200, &["leaf", "main"])]))
@@ -52,7 +52,7 @@ fn an_output_is_replaced_only_by_a_complete_result_and_is_never_an_input() {
         "echo old > out; chmod 640 out; ln -s out link; ln capture twin; cp capture saved",
     );
     desk.fail("prof report capture --pid 5 -o out", &["0 samples"]);
-    assert_eq!(desk.read("out"), "old\n");
+    assert_eq!(desk.text("out"), "old\n");
     desk.succeed("prof export -f folded capture --elf kernel.elf -o link; test -L link");
     assert_eq!(desk.succeed("stat -c %a out; cat out").stdout, "640\nmain;leaf 200\n");
     for line in
@@ -74,7 +74,7 @@ fn a_closed_pipe_is_no_error() {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let line = format!("cat capture | prof {command} - --elf kernel.elf");
-        let output = desk.command(&line).stdout(writer).output().unwrap();
+        let output = desk.shell(&line).stdout(writer).output().unwrap();
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{command}");
     }
 }
@@ -82,7 +82,7 @@ fn a_closed_pipe_is_no_error() {
 /// The exit status, and what appeared on the terminal that was standard output and error.
 fn on_terminal(desk: &Desk, line: &str) -> (Option<i32>, String) {
     let pty = nix::pty::openpty(None, None).unwrap();
-    let mut command = desk.command(line);
+    let mut command = desk.shell(line);
     command.env_remove("NO_COLOR").env("TERM", "xterm").stdin(Stdio::null());
     let mut child =
         command.stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave).spawn().unwrap();

@@ -1,7 +1,7 @@
 //! `perf.data`, written here from its description. `cargo xtask interop` checks perf's own.
 
+use crate::desk::Desk;
 use crate::program::{KERNEL, PIE, Program, SHARED};
-use crate::run::Desk;
 
 /// IP, TID, TIME and CALLCHAIN.
 const SAMPLE_TYPE: u64 = 0x27;
@@ -74,8 +74,8 @@ fn history() -> Vec<u8> {
 
 fn desk(capture: &[u8]) -> Desk {
     let desk = Desk::new(capture);
-    PIE.install(desk.path(), "root/bin/sh");
-    SHARED.install(desk.path(), "root/bin/child");
+    PIE.install(&desk, "root/bin/sh");
+    SHARED.install(&desk, "root/bin/child");
     desk
 }
 

@@ -3,10 +3,11 @@
 use prof_user::record::{End, Header, Loss, Record, Sample, Segment, Space, Timer, Totals};
 
 use crate::capture::{astral, in_kernel, kernel_profile, native, sample, segment};
+use crate::desk::Desk;
+use crate::folder::Ran;
 use crate::program::KERNEL;
-use crate::run::{Desk, Outcome};
 
-fn report(capture: &[u8]) -> Outcome {
+fn report(capture: &[u8]) -> Ran {
     Desk::new(capture).succeed("prof report capture --elf kernel.elf --confidence")
 }
 

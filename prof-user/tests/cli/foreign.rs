@@ -6,8 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::capture::astral;
+use crate::desk::Desk;
 use crate::program::{KERNEL, SHARED};
-use crate::run::Desk;
 
 #[derive(Debug, Default)]
 struct Decoded {
@@ -210,6 +210,6 @@ fn liteos_user_locations_are_offsets_into_files_whose_names_may_be_cut() {
     let path = "/usr/lib/with/a/long/path/libwork.so";
     let sample = FORMS[1].sample(0x60, 0, &SHARED.stack(&["leaf", "mid"], 0), path);
     let desk = Desk::new(&[section(1, 0x60, 0), sample].concat());
-    SHARED.install(desk.path(), &format!("root{path}"));
+    SHARED.install(&desk, &format!("root{path}"));
     assert_eq!(desk.folded("--root root --user"), "mid;leaf 1\n");
 }

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::fs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use prof_user::record::{Anchor, Arch, CodeHash, Header, Mapping, Timer};
 
-pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/analysis/program.c");
+use crate::folder::Folder;
+
+pub const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/program.c");
 
 pub static KERNEL: LazyLock<Program> =
     LazyLock::new(|| Program::build("kernel.elf", &["-no-pie", "-Wl,-Ttext-segment=0x1000000"]));
@@ -107,40 +109,10 @@ impl Program {
         }
     }
 
-    pub fn install(&self, root: &Path, path: &str) -> PathBuf {
-        let installed = root.join(path);
+    pub fn install(&self, folder: &Folder, path: &str) -> PathBuf {
+        let installed = folder.path(path);
         fs::create_dir_all(installed.parent().unwrap()).unwrap();
         fs::copy(&self.path, &installed).unwrap();
         installed
     }
-}
-
-/// A 32-bit Arm executable of nothing but these functions, each a name, a value and a size.
-pub fn thumb_elf(functions: &[(&str, u32, u32)]) -> Vec<u8> {
-    fn words(words: &[u32]) -> Vec<u8> {
-        words.iter().flat_map(|word| word.to_le_bytes()).collect()
-    }
-    const GLOBAL_FUNCTION_IN_TEXT: u32 = 0x0001_0012;
-    let (mut names, mut symbols, mut segments) = (vec![0], words(&[0; 4]), Vec::new());
-    for &(name, value, size) in functions {
-        symbols.extend(words(&[names.len() as u32, value, size, GLOBAL_FUNCTION_IN_TEXT]));
-        names.extend(name.bytes().chain([0]));
-        segments.extend(words(&[1, 0, value & !1, value & !1, 0, size, 5, 2]));
-    }
-    let sections_at = 52 + segments.len() as u32;
-    let symbols_at = sections_at + 4 * 40;
-    let (symbols_size, names_size) = (symbols.len() as u32, names.len() as u32);
-    [
-        b"\x7fELF\x01\x01\x01\0\0\0\0\0\0\0\0\0".to_vec(),
-        words(&[40 << 16 | 2, 1, 0, 52, sections_at, 0x0500_0000, 32 << 16 | 52]),
-        words(&[40 << 16 | functions.len() as u32, 3 << 16 | 4]),
-        segments,
-        words(&[0; 10]),
-        words(&[0, 8, 6, 0, 0, u32::MAX, 0, 0, 2, 0]),
-        words(&[0, 2, 0, 0, symbols_at, symbols_size, 3, 1, 4, 16]),
-        words(&[0, 3, 0, 0, symbols_at + symbols_size, names_size, 0, 0, 1, 0]),
-        symbols,
-        names,
-    ]
-    .concat()
 }

@@ -5,8 +5,9 @@ use prof_user::record::{Arch, Bin, End, Header, Record, Segment, Space};
 use crate::capture::{
     astral, in_kernel, in_user, kernel_profile, native, of, sample, segment, task,
 };
-use crate::program::{KERNEL, PIE, REBUILT, SHARED, STATIC, thumb_elf};
-use crate::run::Desk;
+use crate::desk::Desk;
+use crate::program::{KERNEL, PIE, REBUILT, SHARED, STATIC};
+use crate::tiny_elf::{BASE, TinyElf};
 
 #[test]
 fn rust_and_cpp_names_are_demangled_and_c_names_are_not() {
@@ -45,13 +46,20 @@ fn a_software_event_belongs_to_the_caller_of_the_hook() {
     assert_eq!(desk.folded(""), "main;allocate 2\nmain;allocate;kernel_prof_hook 1\n");
 }
 
+/// An Arm executable of nothing but these functions, each a name, a value and a size.
+fn thumb_elf(functions: &[(&str, u64, u64)]) -> Vec<u8> {
+    let symbols: Vec<_> =
+        functions.iter().map(|&(name, at, size)| (name, at - BASE, size)).collect();
+    TinyElf { machine: 40, pointer_size: 4, code: &[0; 0x20], symbols: &symbols }.bytes()
+}
+
 #[test]
 fn thumb_addresses_resolve_without_their_low_bit() {
     let header = Header { arch: Some(Arch::Arm), ..Header::default() };
     let desk = Desk::new(&native(&header, |capture| {
         capture.add(1, sample(&[segment(Space::Kernel, &[0x1010, 0x1011, 0xFFFF_FFFD])]));
     }));
-    desk.write("kernel.elf", &thumb_elf(&[("f", 0x1001, 0x10), ("g", 0x1011, 0x10)]));
+    desk.write("kernel.elf", thumb_elf(&[("f", 0x1001, 0x10), ("g", 0x1011, 0x10)]));
     assert_eq!(desk.folded(""), "[exception];f;g 1\n");
 }
 
@@ -71,7 +79,7 @@ fn histogram_ranges_far_apart_both_resolve() {
         }
     }));
     let functions = [("f", 0x1001, 0x10), ("g", 0x1011, 0x10), ("in_ram", 0x4200_0001, 8)];
-    desk.write("kernel.elf", &thumb_elf(&functions));
+    desk.write("kernel.elf", thumb_elf(&functions));
     assert_eq!(desk.folded(""), "f 3\ng 4\nin_ram 5\n");
 }
 
@@ -123,7 +131,7 @@ fn another_build_is_refused_with_both_identities() {
     ];
     for (header, identities) in cases {
         let desk = Desk::new(&native(&header, |capture| _ = capture.add(1, in_kernel(&["leaf"]))));
-        REBUILT.install(desk.path(), "new.elf");
+        REBUILT.install(&desk, "new.elf");
         let line = "prof report capture --elf new.elf";
         desk.fail(line, &["new.elf", &identities[0], &identities[1], "--force"]);
         desk.succeed(&format!("{line} --force")).says(&["warning: new.elf is not the kernel"]);
@@ -136,7 +144,7 @@ fn another_build_is_refused_with_both_identities() {
 fn unusable_symbol_files_are_refused_with_the_cause() {
     let desk = Desk::new(&kernel_profile(&[(1, &["leaf"])]));
     desk.succeed("strip kernel.elf -o stripped; head -c 100 kernel.elf > cut; echo hello > text");
-    desk.write("thumb", &thumb_elf(&[("f", 0x1001, 0x10)]));
+    desk.write("thumb", thumb_elf(&[("f", 0x1001, 0x10)]));
     desk.fail("prof report capture --elf stripped", &["stripped", &KERNEL.build_id(), "--force"]);
     desk.fail("prof report capture --elf thumb", &["for arm", std::env::consts::ARCH, "--force"]);
     desk.fail("prof report capture --elf cut", &["cut short"]);
@@ -161,8 +169,8 @@ fn programs_and_libraries_resolve_at_any_base_whenever_their_records_come() {
                 .record(Record::Task(&task));
         }
     }));
-    PIE.install(desk.path(), "root/bin/moved");
-    SHARED.install(desk.path(), "root/usr/lib/libwork.so.1.2");
+    PIE.install(&desk, "root/bin/moved");
+    SHARED.install(&desk, "root/usr/lib/libwork.so.1.2");
     // Absolute links lead into the root, not out of it.
     desk.succeed(
         "ln -s /usr/lib root/lib; ln -s /lib/../lib/libwork.so.1.2 root/usr/lib/libwork.so.1",
@@ -177,13 +185,10 @@ fn programs_and_libraries_resolve_at_any_base_whenever_their_records_come() {
     );
     assert_eq!(desk.folded("--root debug"), "[moved];[moved];leaf;kernel::sched::pick 2\n");
     let id = PIE.build_id();
-    PIE.install(
-        desk.path(),
-        &format!("debug/usr/lib/debug/.build-id/{}/{}.debug", &id[..2], &id[2..]),
-    );
+    PIE.install(&desk, &format!("debug/usr/lib/debug/.build-id/{}/{}.debug", &id[..2], &id[2..]));
     assert_eq!(desk.folded("--root debug"), named);
 
-    STATIC.install(desk.path(), "root/bin/moved");
+    STATIC.install(&desk, "root/bin/moved");
     desk.fail("prof report capture --root root", &[&id, &STATIC.build_id(), "--force"]);
 }
 
@@ -195,8 +200,8 @@ fn without_mappings_a_program_is_found_by_its_name_and_no_other() {
             capture.record(Record::Task(&task)).add(count, of(&task, in_user(&stack)));
         }
     }));
-    STATIC.install(desk.path(), "root/usr/bin/fixed");
-    PIE.install(desk.path(), "root/bin/moved");
+    STATIC.install(&desk, "root/usr/bin/fixed");
+    PIE.install(&desk, "root/bin/moved");
     let expected = format!("{:#x};{:#x} 5\nmain;leaf 1\n", stack[1], stack[0]);
     assert_eq!(desk.folded("--root root"), expected);
     assert_eq!(desk.folded("--elf root/usr/bin/fixed"), expected);

@@ -17,13 +17,13 @@ use prof_user::symbols::Image;
 use prof_user::unwind::Table;
 use proptest::prelude::*;
 
+use crate::desk::Desk;
 use crate::program::tool;
-use crate::run::Desk;
 
 const STACK: usize = 0x7000_0000;
 
 fn assemble(flags: &[&str], elf: &Path) {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/analysis/stacks.s");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/stacks.s");
     let mut gcc = Command::new("gcc");
     tool(gcc.args(["-nostdlib", "-static"]).args(flags).arg(source).arg("-o").arg(elf));
 }
@@ -285,8 +285,8 @@ fn nonsense_under_a_right_checksum_cannot_derail_a_walk() {
 
 fn desk_with(flags: &[&str]) -> (Desk, Vec<u8>) {
     let desk = Desk::new(b"");
-    assemble(flags, &desk.path().join("image"));
-    let linked = std::fs::read(desk.path().join("image")).unwrap();
+    assemble(flags, &desk.path("image"));
+    let linked = desk.read("image");
     (desk, linked)
 }
 
@@ -294,7 +294,7 @@ fn desk_with(flags: &[&str]) -> (Desk, Vec<u8>) {
 fn unwind_table_fills_the_reserved_space_and_changes_nothing_else() {
     let (desk, linked) = desk_with(&["-Wa,--defsym,RESERVED=1024"]);
     desk.succeed("prof unwind-table -v image").says(&["the table takes", "no caller", "mystery"]);
-    let filled = std::fs::read(desk.path().join("image")).unwrap();
+    let filled = desk.read("image");
     let end = linked.windows(15).position(|text| text == b"after the table").unwrap();
     assert_eq!((&filled[..end - 1024], &filled[end..]), (&linked[..end - 1024], &linked[end..]));
     assert!(filled[end - 1024..].starts_with(b"KPU\x01"));
@@ -306,11 +306,10 @@ fn unwind_table_names_the_size_that_is_needed_and_leaves_the_file_alone() {
     for (flags, words) in [(&["-Wa,--defsym,RESERVED=16"][..], "only 16"), (&[], "no space")] {
         let (desk, linked) = desk_with(flags);
         desk.succeed("prof unwind-table image -o table");
-        let needed =
-            format!("needs {} bytes", std::fs::read(desk.path().join("table")).unwrap().len());
+        let needed = format!("needs {} bytes", desk.read("table").len());
         desk.fail("prof unwind-table image", &[&needed, words, "reserve_unwind_table!("]);
         desk.fail("prof unwind-table image -o image", &["would be overwritten"]);
-        assert_eq!(std::fs::read(desk.path().join("image")).unwrap(), linked);
+        assert_eq!(desk.read("image"), linked);
     }
 }
 

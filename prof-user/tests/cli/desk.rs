@@ -1,64 +1,51 @@
-//! Runs `prof` in a directory of its own.
+//! A folder that holds a capture and its kernel, and shell lines that run in it.
 
-use std::fs;
+use std::ops::Deref;
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
+use crate::folder::{Folder, Ran};
 use crate::program::KERNEL;
 
-/// A directory with the files `capture` and `kernel.elf`.
-pub struct Desk(TempDir);
+/// It has the files `capture` and `kernel.elf`.
+pub struct Desk(Folder);
 
-pub struct Outcome {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
+impl Deref for Desk {
+    type Target = Folder;
+
+    fn deref(&self) -> &Folder {
+        &self.0
+    }
 }
 
 impl Desk {
     pub fn new(capture: &[u8]) -> Self {
-        let desk = Self(TempDir::new().unwrap());
-        desk.write("capture", capture);
-        KERNEL.install(desk.path(), "kernel.elf");
-        desk
+        let folder = Folder::new();
+        KERNEL.install(folder.write("capture", capture), "kernel.elf");
+        Self(folder)
     }
 
-    pub fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    pub fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.path().join(name), bytes).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.path().join(name)).unwrap()).into_owned()
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.read(name)).into_owned()
     }
 
     /// A line for the shell, in which `prof` is the one under test.
-    pub fn command(&self, line: &str) -> Command {
+    pub fn shell(&self, line: &str) -> Command {
         let binaries = Path::new(env!("CARGO_BIN_EXE_prof")).parent().unwrap();
         let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
-        let mut command = Command::new("sh");
-        command.args(["-c", line]).current_dir(self.path()).env("PATH", path);
+        let mut command = self.command("sh", "-c");
+        command.arg(line).env("PATH", path);
         command
     }
 
-    pub fn run(&self, line: &str) -> Outcome {
-        let output = self.command(line).output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome {
-            status: output.status.code(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+    pub fn run(&self, line: &str) -> Ran {
+        Ran::of(&mut self.shell(line))
     }
 
     #[track_caller]
-    pub fn succeed(&self, line: &str) -> Outcome {
+    pub fn succeed(&self, line: &str) -> Ran {
         let outcome = self.run(line);
         assert_eq!(outcome.status, Some(0), "{line}: {}", outcome.stderr);
         outcome
@@ -92,15 +79,5 @@ impl Desk {
             format!("{indent}{} {} {}", row["name"].as_str().unwrap(), row["self"], row["total"])
         };
         report["rows"].as_array().unwrap().iter().map(describe).collect()
-    }
-}
-
-impl Outcome {
-    /// Checks that standard error has all these words.
-    #[track_caller]
-    pub fn says(&self, words: &[&str]) {
-        for word in words {
-            assert!(self.stderr.contains(word), "no {word:?} in: {}", self.stderr);
-        }
     }
 }

@@ -3,8 +3,8 @@
 use prof_user::record::Space;
 
 use crate::capture::{kernel_profile, native, sample, segment};
+use crate::desk::Desk;
 use crate::program::REBUILT;
-use crate::run::Desk;
 
 const DIFF: &str = "prof diff capture new --elf-a kernel.elf --elf-b new.elf";
 
@@ -24,7 +24,7 @@ fn two_builds() -> Desk {
         }
     });
     desk.write("new", &new);
-    REBUILT.install(desk.path(), "new.elf");
+    REBUILT.install(&desk, "new.elf");
     desk
 }
 
@@ -56,7 +56,7 @@ fn the_differential_graph_is_blue_for_better_red_for_worse_and_white_for_noise()
     let desk = two_builds();
     desk.succeed(&format!("{DIFF} --flamegraph out"));
     let [better, worse, noise] =
-        ["leaf (", "mid (", "f ("].map(|title| crate::views::fill(&desk.read("out"), title));
+        ["leaf (", "mid (", "f ("].map(|title| crate::views::fill(&desk.text("out"), title));
     assert!(better[2] > better[0] && worse[0] > worse[2], "{better:?} {worse:?}");
     assert!(noise.iter().all(|&part| part == noise[0]), "{noise:?}");
 }

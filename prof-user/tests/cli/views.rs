@@ -3,8 +3,8 @@
 use prof_user::record::{Header, Loss, Record, Sample, Space};
 
 use crate::capture::{in_kernel, kernel_profile, native, of, sample, segment, task};
+use crate::desk::Desk;
 use crate::program::{KERNEL, SOURCE, thumb_elf};
-use crate::run::Desk;
 
 fn split() -> Desk {
     Desk::new(&kernel_profile(&[
@@ -75,7 +75,7 @@ fn names_stay_text_in_every_output() {
         capture.record(Record::Task(&task));
         capture.add(5, of(&task, sample(&[segment(Space::Kernel, &[0x1000])])));
     }));
-    desk.write("kernel.elf", &thumb_elf(&[(NAME, 0x1001, 0x10)]));
+    desk.write("kernel.elf", thumb_elf(&[(NAME, 0x1001, 0x10)]));
     let escaped = r#"=<script>&"a,b";\u{1b}[2J\n 12"#;
     let output = |command| desk.succeed(&format!("prof {command} capture --elf kernel.elf")).stdout;
     assert_eq!(desk.rows(""), [format!("{NAME} 5 5")]);
@@ -111,7 +111,7 @@ fn the_flame_graph_colours_kernel_and_user_frames_apart() {
         capture.add(1, sample(&[segment(Space::User, &user)]));
     }));
     desk.succeed(&format!("prof flamegraph capture --elf kernel.elf --elf {} -o out", STATIC.path));
-    let svg = desk.read("out");
+    let svg = desk.text("out");
     let (kernel, user) = (fill(&svg, "leaf (3 samples, 75.00%)"), fill(&svg, "mid (4 samples"));
     assert!(kernel[0] > kernel[2] + 100 && user[2] > user[0] + 50, "{kernel:?} {user:?}");
 }

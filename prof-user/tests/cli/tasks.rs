@@ -3,8 +3,8 @@
 use prof_user::record::{Record, Sample, Task};
 
 use crate::capture::{clock, in_kernel, native, of, task};
+use crate::desk::Desk;
 use crate::program::KERNEL;
-use crate::run::Desk;
 
 #[test]
 fn ps_prints_the_table_of_profile_pid() {
