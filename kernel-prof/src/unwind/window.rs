@@ -1,6 +1,7 @@
 //! Memory that the kernel vouches for, and reading a stack through it.
 
 use core::hint::cold_path;
+use core::marker::PhantomData;
 use core::ops::Range;
 use core::ptr::with_exposed_provenance;
 
@@ -91,6 +92,30 @@ unsafe fn read<T>(address: usize) -> T {
     unsafe { with_exposed_provenance::<T>(address).read_volatile() }
 }
 
+/// The words of a window, for a loop that reads many: one comparison shows that a word is inside.
+pub(crate) struct Words<K> {
+    window: Window,
+    /// At how many addresses a whole word begins.
+    starts: usize,
+    kernel: PhantomData<K>,
+}
+
+impl<K: Kernel> Words<K> {
+    #[inline(always)]
+    pub(crate) fn of(stack: &Stack<'_, K>) -> Self {
+        let starts = stack.window.length.saturating_sub(K::ARCH.word_size() - 1);
+        Self { window: stack.window, starts, kernel: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, address: usize) -> Option<usize> {
+        let size = K::ARCH.word_size();
+        // SAFETY: the address is aligned, and the window holds a word there.
+        (address.is_multiple_of(size) && address.wrapping_sub(self.window.start) < self.starts)
+            .then(|| unsafe { self.window.word(address, size) })
+    }
+}
+
 /// Reads words from one space, and asks the kernel for a window only on leaving the last one.
 pub(crate) struct Stack<'a, K> {
     pub(crate) kernel: &'a K,
@@ -102,15 +127,6 @@ impl<'a, K: Kernel> Stack<'a, K> {
     #[inline(always)]
     pub(crate) fn new(kernel: &'a K, space: Space) -> Self {
         Self { kernel, space, window: Window::EMPTY }
-    }
-
-    /// As [`word`](Self::word), but without asking for another window.
-    #[inline(always)]
-    pub(crate) fn word_in_window(&self, address: usize) -> Option<usize> {
-        let size = K::ARCH.word_size();
-        // SAFETY: the address is aligned, and the window holds it.
-        (address.is_multiple_of(size) && self.window.holds(address, size))
-            .then(|| unsafe { self.window.word(address, size) })
     }
 
     #[inline(always)]

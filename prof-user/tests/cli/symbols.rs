@@ -7,7 +7,7 @@ use crate::capture::{
 };
 use crate::desk::Desk;
 use crate::program::{KERNEL, PIE, REBUILT, SHARED, STATIC};
-use crate::tiny_elf::{BASE, TinyElf};
+use crate::tiny_elf::thumb_elf;
 
 #[test]
 fn rust_and_cpp_names_are_demangled_and_c_names_are_not() {
@@ -44,13 +44,6 @@ fn a_software_event_belongs_to_the_caller_of_the_hook() {
         capture.add(2, sample(&[event])).add(1, in_kernel(&["hook", "main"]));
     }));
     assert_eq!(desk.folded(""), "main;allocate 2\nmain;allocate;kernel_prof_hook 1\n");
-}
-
-/// An Arm executable of nothing but these functions, each a name, a value and a size.
-fn thumb_elf(functions: &[(&str, u64, u64)]) -> Vec<u8> {
-    let symbols: Vec<_> =
-        functions.iter().map(|&(name, at, size)| (name, at - BASE, size)).collect();
-    TinyElf { machine: 40, pointer_size: 4, code: &[0; 0x20], symbols: &symbols }.bytes()
 }
 
 #[test]

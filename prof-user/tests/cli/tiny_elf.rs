@@ -87,3 +87,10 @@ impl TinyElf<'_> {
         ticks.iter().flat_map(entry).collect()
     }
 }
+
+/// An Arm executable of nothing but these functions, each a name, a value and a size.
+pub fn thumb_elf(functions: &[(&str, u64, u64)]) -> Vec<u8> {
+    let symbols: Vec<_> =
+        functions.iter().map(|&(name, at, size)| (name, at - BASE, size)).collect();
+    TinyElf { machine: 40, pointer_size: 4, code: &[0; 0x20], symbols: &symbols }.bytes()
+}

@@ -4,7 +4,8 @@ use prof_user::record::{Header, Loss, Record, Sample, Space};
 
 use crate::capture::{in_kernel, kernel_profile, native, of, sample, segment, task};
 use crate::desk::Desk;
-use crate::program::{KERNEL, SOURCE, thumb_elf};
+use crate::program::{KERNEL, SOURCE};
+use crate::tiny_elf::thumb_elf;
 
 fn split() -> Desk {
     Desk::new(&kernel_profile(&[

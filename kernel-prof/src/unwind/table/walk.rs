@@ -6,7 +6,7 @@ use super::index::{Call, Index};
 use crate::arch::cortex_m::is_exception_return;
 use crate::sync::Word;
 use crate::unwind::exception;
-use crate::unwind::window::Stack;
+use crate::unwind::window::{Stack, Words};
 use crate::wire::End;
 use crate::{Arch, Kernel, Registers, Space};
 
@@ -22,9 +22,11 @@ pub(in crate::unwind) fn walk<K: Kernel>(
     out: &[Word],
 ) -> (usize, End) {
     let Some(index) = Index::new(table) else { return (0, End::StaleTable) };
+    let stack = Stack::new(kernel, Space::Kernel);
     let mut walker = Walker {
         index,
-        stack: Stack::new(kernel, Space::Kernel),
+        words: Words::of(&stack),
+        stack,
         registers: *registers,
         has_link: !registers.from_caller,
         outer,
@@ -43,7 +45,7 @@ pub(in crate::unwind) fn walk<K: Kernel>(
             Call::None => break End::Complete,
             Call::Uncovered if address == 0 => break End::Complete,
             // A module, say: the caller is real, and the last one.
-            Call::Uncovered if kernel.is_code(address, Space::Kernel) => &Rule::NONE,
+            Call::Uncovered if is_other_code(kernel, address) => &Rule::NONE,
             Call::Uncovered => break End::NotCode,
         };
         let Some(slot) = out.get(count) else { break End::DepthLimit };
@@ -51,6 +53,13 @@ pub(in crate::unwind) fn walk<K: Kernel>(
         (rule, count) = (next, count + 1);
     };
     (count, end)
+}
+
+/// Out of line, so that it takes no registers from the loop.
+#[cold]
+#[inline(never)]
+fn is_other_code<K: Kernel>(kernel: &K, address: usize) -> bool {
+    kernel.is_code(address, Space::Kernel)
 }
 
 #[inline(always)]
@@ -61,6 +70,7 @@ fn instruction<K: Kernel>(address: usize) -> usize {
 struct Walker<'a, K> {
     index: Index<'a>,
     stack: Stack<'a, K>,
+    words: Words<K>,
     /// One that is lost, or that the kernel could not give, holds 0.
     registers: Registers,
     /// Only the interrupted function can have left anything in the link register.
@@ -104,13 +114,15 @@ impl<K: Kernel> Walker<'_, K> {
     #[inline(always)]
     fn saved(&mut self, distance: u16) -> Option<usize> {
         let address = self.registers.sp.wrapping_sub(usize::from(distance) * K::ARCH.word_size());
-        self.stack.word_in_window(address).or_else(|| self.word_elsewhere(address))
+        self.words.get(address).or_else(|| self.word_elsewhere(address))
     }
 
     #[cold]
     #[inline(never)]
     fn word_elsewhere(&mut self, address: usize) -> Option<usize> {
-        self.stack.word(address)
+        let word = self.stack.word(address);
+        self.words = Words::of(&self.stack);
+        word
     }
 
     #[inline(always)]
