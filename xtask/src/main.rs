@@ -44,12 +44,8 @@ enum Task {
         /// Only the checks whose name contains this
         filter: Option<String>,
     },
-    /// Stress the x86_64 guest on four CPUs, and account for every sample
-    Soak {
-        /// How many samples to take
-        #[arg(long, value_name = "N", default_value_t = 1_000_000)]
-        samples: u64,
-    },
+    /// Stress the x86_64 guest, and account for every sample
+    Soak(guests::x86_64::soak::Options),
     /// Measure every figure, beside its peer's and its target
     Bench(bench::Options),
     /// Fuzz the parsers
@@ -68,7 +64,7 @@ fn run(task: Task) -> Result<ExitCode> {
             return Ok(ExitCode::from((guests::find(&guest)?.boot)(&options)?));
         }
         Task::Capi { target } => capi::run(&target)?,
-        Task::Soak { samples } => print!("{}", guests::x86_64::soak::run(samples)?),
+        Task::Soak(options) => print!("{}", guests::x86_64::soak::run(&options)?),
         Task::Lint => lint::run()?,
         Task::Interop { filter } => interop::run(filter.as_deref())?,
         Task::Fuzz(options) => fuzz::run(&options)?,

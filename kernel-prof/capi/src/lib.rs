@@ -12,6 +12,9 @@ mod argument;
 mod device;
 mod entry;
 mod kernel;
+/// cbindgen:ignore
+#[cfg(target_arch = "x86")]
+mod memory;
 mod pump;
 mod sampling;
 mod session;

@@ -13,6 +13,7 @@ mod foreign;
 mod habits;
 mod honesty;
 mod libbmon;
+mod limits;
 mod live;
 mod native;
 mod perf;

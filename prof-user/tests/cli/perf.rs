@@ -10,22 +10,22 @@ const USER_CONTEXT: u64 = -512_i64 as u64;
 const KERNEL_BIAS: u64 = 0xFFFF_FFFF_8000_0000;
 const BIAS: u64 = 0x5555_0000_0000;
 
-fn words(words: &[u64]) -> Vec<u8> {
+pub fn words(words: &[u64]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-fn record(kind: u64, misc: u64, body: &[u8]) -> Vec<u8> {
+pub fn record(kind: u64, misc: u64, body: &[u8]) -> Vec<u8> {
     [&words(&[kind | misc << 32 | (body.len() as u64 + 8) << 48]), body].concat()
 }
 
 /// A record about a process of one thread, with the trailer that dates it.
-fn about(kind: u64, misc: u64, time: u64, fields: &[u64], name: &str) -> Vec<u8> {
+pub fn about(kind: u64, misc: u64, time: u64, fields: &[u64], name: &str) -> Vec<u8> {
     let mut body = [words(fields), name.into()].concat();
     body.resize((body.len() + usize::from(!name.is_empty())).next_multiple_of(8), 0);
     record(kind, misc, &[body, words(&[0, time])].concat())
 }
 
-fn both(id: u64) -> u64 {
+pub fn both(id: u64) -> u64 {
     id << 32 | id
 }
 
@@ -35,7 +35,7 @@ fn map(time: u64, pid: u64, program: &Program, path: &str) -> Vec<u8> {
     about(1, 2, time, &[both(pid), start, end - start, mapping.offset.unwrap()], path)
 }
 
-fn sample(time: u64, pid: u64, kernel: &[u64], user: &[u64]) -> Vec<u8> {
+pub fn sample(time: u64, pid: u64, kernel: &[u64], user: &[u64]) -> Vec<u8> {
     let kernel_part = if kernel.is_empty() { vec![] } else { [&[KERNEL_CONTEXT], kernel].concat() };
     let chain = [&kernel_part, &[USER_CONTEXT][..], user].concat();
     let fields = [&[chain[1], both(pid), time, chain.len() as u64][..], &chain].concat();
@@ -43,11 +43,11 @@ fn sample(time: u64, pid: u64, kernel: &[u64], user: &[u64]) -> Vec<u8> {
 }
 
 /// cpu-clock every millisecond, with `sample_id_all`.
-fn attribute() -> Vec<u8> {
+pub fn attribute() -> Vec<u8> {
     words(&[64 << 32 | 1, 0, 1_000_000, SAMPLE_TYPE, 0, 1 << 18, 0, 0])
 }
 
-fn file(data: &[u8]) -> Vec<u8> {
+pub fn file(data: &[u8]) -> Vec<u8> {
     let header = words(&[104, 80, 104, 80, 184, data.len() as u64, 0, 0, 0, 0, 0, 0]);
     [b"PERFILE2", &header[..], &attribute(), &words(&[0, 0]), data].concat()
 }

@@ -134,6 +134,16 @@ fn another_build_is_refused_with_both_identities() {
 }
 
 #[test]
+fn code_that_spans_a_gap_between_segments_is_unverified_and_not_refused() {
+    let mut header = KERNEL.header(0);
+    // From the file's first page, as with `__executable_start..etext`.
+    header.code.as_mut().unwrap().range.start = 0x100_0000;
+    let desk = Desk::new(&native(&header, |capture| _ = capture.add(1, in_kernel(&["leaf"]))));
+    desk.succeed("prof report capture --elf kernel.elf").says(&["unverified"]);
+    assert_eq!(desk.folded(""), "leaf 1\n");
+}
+
+#[test]
 fn unusable_symbol_files_are_refused_with_the_cause() {
     let desk = Desk::new(&kernel_profile(&[(1, &["leaf"])]));
     desk.succeed("strip kernel.elf -o stripped; head -c 100 kernel.elf > cut; echo hello > text");

@@ -93,9 +93,13 @@ pub fn build(triple: &str) -> Result<Library> {
 
 /// Checks the crate's formatting and warnings, for each architecture that has code of its own.
 pub fn lint() -> Result<()> {
-    for triple in
-        [HOSTED, "aarch64-unknown-none", "thumbv7m-none-eabi", "riscv64gc-unknown-none-elf"]
-    {
+    for triple in [
+        HOSTED,
+        "i686-unknown-linux-gnu",
+        "aarch64-unknown-none",
+        "thumbv7m-none-eabi",
+        "riscv64gc-unknown-none-elf",
+    ] {
         cross(triple)?.lint()?;
     }
     Ok(())

@@ -52,7 +52,16 @@ fn loaded_sections(object: &object::File) -> Vec<(String, u64)> {
 
 /// Links `host_kernel.c` at `origin`, checks that it gained no section, and gives its size and map.
 fn link(triple: &str, origin: &str, flags: &[&str]) -> Result<(u64, String)> {
-    let (library, directory) = (library(triple)?, tempfile::tempdir()?);
+    link_with(library(triple)?, triple, origin, flags)
+}
+
+fn link_with(
+    library: &Library,
+    triple: &str,
+    origin: &str,
+    flags: &[&str],
+) -> Result<(u64, String)> {
+    let directory = tempfile::tempdir()?;
     let image = directory.path().join("image");
     let map = Gcc::new(triple)?
         .command()
@@ -79,7 +88,9 @@ fn link(triple: &str, origin: &str, flags: &[&str]) -> Result<(u64, String)> {
         .arg(c_file("host_kernel.c"))
         .args(flags)
         .arg(library.archive())
-        .args(["-Wl,--no-whole-archive", "-lgcc"])
+        .arg("-Wl,--no-whole-archive")
+        // Only the Arm kernel divides, and a 32-bit libgcc for x86 may not be installed.
+        .args(triple.starts_with("thumb").then_some("-lgcc"))
         .read()?;
     let sections = loaded_sections(&object::File::parse(&*fs::read(image)?)?);
     // libgcc brings the last of these itself.
@@ -170,6 +181,46 @@ fn it_links_under_the_kernel_code_models() -> Result<()> {
     for origin in ["0x80000000", "0xffffffc000000000"] {
         link(RISCV, origin, &["-march=rv64gc", "-mabi=lp64d", "-mcmodel=medany", EVERYTHING])?;
     }
+    Ok(())
+}
+
+#[test]
+#[ignore = "it builds for three more targets, which takes minutes"]
+fn every_other_triple_links_with_the_flags_of_the_guide() -> Result<()> {
+    for (triple, flags) in [
+        ("thumbv6m-none-eabi", "-mcpu=cortex-m0"),
+        ("thumbv7m-none-eabi", "-mcpu=cortex-m3"),
+        ("thumbv7em-none-eabi", "-mcpu=cortex-m7"),
+        ("thumbv8m.base-none-eabi", "-mcpu=cortex-m23"),
+        ("thumbv8m.main-none-eabi", "-mcpu=cortex-m33"),
+        ("thumbv8m.main-none-eabihf", "-mcpu=cortex-m33 -mfloat-abi=hard"),
+        ("riscv32imc-unknown-none-elf", "-march=rv32imc -mabi=ilp32"),
+        ("riscv32imac-unknown-none-elf", "-march=rv32imac -mabi=ilp32"),
+        ("riscv32imafc-unknown-none-elf", "-march=rv32imafc -mabi=ilp32f"),
+        ("riscv64imac-unknown-none-elf", "-march=rv64imac -mabi=lp64"),
+    ] {
+        let flags: Vec<&str> = flags.split(' ').chain([EVERYTHING]).collect();
+        link_with(&capi::build(triple)?, triple, "0x10000", &flags)?;
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "it builds for one more target, and needs a host that runs 32-bit programs"]
+fn the_i686_library_samples_a_real_stack() -> Result<()> {
+    const I686: &str = "i686-unknown-linux-gnu";
+    let (library, directory) = (capi::build(I686)?, tempfile::tempdir()?);
+    let capture = Capture::new(directory.path().join("capture"), directory.path().join("program"));
+    Gcc::new(I686)?
+        .command()
+        .args(["-m32", "-ffreestanding", "-nostdlib", "-static", "-fno-pie", "-no-pie"])
+        .args(["-fno-omit-frame-pointer", "-Wl,--fatal-warnings", "-I"])
+        .args([&library.directory, &c_file("i686.c"), &library.archive()])
+        .arg("-o")
+        .arg(&capture.elf)
+        .run()?;
+    Command::new(&capture.elf).stdout(fs::File::create(&capture.path)?).run()?;
+    assert_eq!(capture.folded(&[])?.under_path(&["_start", "caller", "sampled"]), 10);
     Ok(())
 }
 

@@ -34,6 +34,9 @@ impl<'a> Index<'a> {
     /// The rule for an instruction that is about to run.
     #[inline(never)]
     pub(super) fn rule_at(&mut self, address: usize) -> Option<&'a Rule> {
+        if !self.covers(address) {
+            return None;
+        }
         let (row, starts_here) = self.find(address)?;
         self.rule(row.wrapping_sub(usize::from(!starts_here)))
     }
@@ -41,6 +44,12 @@ impl<'a> Index<'a> {
     /// What comes before a return address.
     #[inline(always)]
     pub(super) fn call_before(&mut self, address: usize) -> Call<'a> {
+        if self.covers(address) { self.call_in_span(address) } else { Call::Uncovered }
+    }
+
+    /// The same, if the address is in the current span.
+    #[inline(always)]
+    pub(super) fn call_in_span(&self, address: usize) -> Call<'a> {
         match self.find(address) {
             Some((row, true)) if self.rows.get(row).is_some_and(|row| row.get() & ENTRY != 0) => {
                 Call::None
@@ -50,13 +59,11 @@ impl<'a> Index<'a> {
         }
     }
 
-    /// The first row that starts at or after `address`, and whether it starts there.
+    /// The current span's first row at or after `address`, and whether it starts there.
     #[inline(always)]
-    fn find(&mut self, address: usize) -> Option<(usize, bool)> {
-        if !self.covers(address) {
-            return None;
-        }
-        let offset = address.wrapping_sub(self.start);
+    fn find(&self, address: usize) -> Option<(usize, bool)> {
+        let offset =
+            Some(address.wrapping_sub(self.start)).filter(|&offset| offset < self.limit)?;
         let (page, within) = (offset / PAGE, (offset % PAGE) as u8);
         let end = self.pages.get(page + 1)?.get() as usize;
         let first = self.pages.get(page)?.get() as usize;

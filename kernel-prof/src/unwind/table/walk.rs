@@ -22,11 +22,9 @@ pub(in crate::unwind) fn walk<K: Kernel>(
     out: &[Word],
 ) -> (usize, End) {
     let Some(index) = Index::new(table) else { return (0, End::StaleTable) };
-    let stack = Stack::new(kernel, Space::Kernel);
     let mut walker = Walker {
         index,
-        words: Words::of(&stack),
-        stack,
+        stack: Stack::new(kernel, Space::Kernel),
         registers: *registers,
         has_link: !registers.from_caller,
         outer,
@@ -45,21 +43,18 @@ pub(in crate::unwind) fn walk<K: Kernel>(
             Call::None => break End::Complete,
             Call::Uncovered if address == 0 => break End::Complete,
             // A module, say: the caller is real, and the last one.
-            Call::Uncovered if is_other_code(kernel, address) => &Rule::NONE,
+            Call::Uncovered if kernel.is_code(address, Space::Kernel) => &Rule::NONE,
             Call::Uncovered => break End::NotCode,
         };
         let Some(slot) = out.get(count) else { break End::DepthLimit };
         slot.set(address);
         (rule, count) = (next, count + 1);
+        // A second loop is not worth a microcontroller's flash.
+        if K::ARCH.word_size() == 8 {
+            count += walker.ascend(&mut rule, out.get(count..).unwrap_or(&[]));
+        }
     };
     (count, end)
-}
-
-/// Out of line, so that it takes no registers from the loop.
-#[cold]
-#[inline(never)]
-fn is_other_code<K: Kernel>(kernel: &K, address: usize) -> bool {
-    kernel.is_code(address, Space::Kernel)
 }
 
 #[inline(always)]
@@ -67,10 +62,14 @@ fn instruction<K: Kernel>(address: usize) -> usize {
     if K::ARCH == Arch::Arm { address & !1 } else { address }
 }
 
+#[inline(always)]
+fn below<K: Kernel>(cfa: usize, words: u16) -> usize {
+    cfa.wrapping_sub(usize::from(words) * K::ARCH.word_size())
+}
+
 struct Walker<'a, K> {
     index: Index<'a>,
     stack: Stack<'a, K>,
-    words: Words<K>,
     /// One that is lost, or that the kernel could not give, holds 0.
     registers: Registers,
     /// Only the interrupted function can have left anything in the link register.
@@ -78,7 +77,42 @@ struct Walker<'a, K> {
     outer: &'a mut Option<Registers>,
 }
 
-impl<K: Kernel> Walker<'_, K> {
+impl<'a, K: Kernel> Walker<'a, K> {
+    /// Takes every plain frame that stays in the current window and span, and gives their number.
+    /// It makes no call, so its state stays in registers.
+    #[inline(never)]
+    fn ascend(&mut self, rule: &mut &'a Rule, out: &[Word]) -> usize {
+        const FROM_FP: u8 = Rule::FRAME | Rule::FROM_FP;
+        let (words, index) = (Words::of(&self.stack), &self.index);
+        let step = |rule: &Rule, sp: usize, fp: usize| {
+            let base = match rule.kind {
+                Rule::FRAME => sp,
+                FROM_FP => fp,
+                _ => 0,
+            };
+            let cfa = base.wrapping_add(rule.cfa.get() as usize);
+            if base == 0 || cfa < sp || rule.pc.get() == Rule::IN_REGISTER {
+                return None;
+            }
+            let fp = match rule.fp.get() {
+                Rule::IN_REGISTER => fp,
+                Rule::LOST => 0,
+                distance => words.get(below::<K>(cfa, distance))?,
+            };
+            let pc = words.get(below::<K>(cfa, rule.pc.get()))?;
+            let Call::Under(next) = index.call_in_span(pc) else { return None };
+            Some((pc, (next, cfa, fp)))
+        };
+        let (mut frame, mut count) = ((*rule, self.registers.sp, self.registers.fp), 0);
+        for slot in out {
+            let Some((address, outer)) = step(frame.0, frame.1, frame.2) else { break };
+            slot.set(address);
+            (frame, count) = (outer, count + 1);
+        }
+        (*rule, self.registers.sp, self.registers.fp) = frame;
+        count
+    }
+
     /// Gives the registers the values that they will have when their function has returned.
     #[inline(always)]
     fn leave_frame(&mut self, rule: &Rule) -> Result<(), End> {
@@ -111,18 +145,9 @@ impl<K: Kernel> Walker<'_, K> {
     }
 
     /// The word that lies this many below the CFA, which is in `sp` by now.
-    #[inline(always)]
-    fn saved(&mut self, distance: u16) -> Option<usize> {
-        let address = self.registers.sp.wrapping_sub(usize::from(distance) * K::ARCH.word_size());
-        self.words.get(address).or_else(|| self.word_elsewhere(address))
-    }
-
-    #[cold]
     #[inline(never)]
-    fn word_elsewhere(&mut self, address: usize) -> Option<usize> {
-        let word = self.stack.word(address);
-        self.words = Words::of(&self.stack);
-        word
+    fn saved(&mut self, distance: u16) -> Option<usize> {
+        self.stack.word(below::<K>(self.registers.sp, distance))
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use events::Events;
 use layout::{Container, Fields, RawRecord, Sections, kind};
 use rustc_hash::FxHashMap;
-use tasks::{Change, History, KERNEL_PID, MAX_RECORDS};
+use tasks::{Change, History, KERNEL_PID, check_size};
 
 use crate::record::{Anchor, Arch, Damage, Header, Loss, Mapping, Record, Sample, Section, Sink};
 
@@ -70,6 +70,7 @@ struct Setting {
     header: Header,
     build_ids: FxHashMap<String, Vec<u8>>,
     changes: Vec<(u64, Change)>,
+    path_bytes: usize,
     /// As the kernel reported them on the way, and as perf summed them up at the end.
     lost: [u64; 2],
 }
@@ -150,9 +151,11 @@ impl Setting {
                 self.lost[1] = self.lost[1].saturating_add(body.u64().unwrap_or(0))
             }
             _ => {
-                ensure!(self.changes.len() < MAX_RECORDS, "it has over {MAX_RECORDS} task records");
-                let time = self.events.time_of(record).unwrap_or(0);
-                self.changes.extend(Change::parse(record).map(|change| (time, change)));
+                if let Some(change) = Change::parse(record) {
+                    self.path_bytes += change.path_bytes();
+                    self.changes.push((self.events.time_of(record).unwrap_or(0), change));
+                }
+                check_size(self.changes.len(), self.path_bytes)?;
             }
         }
         Ok(())
@@ -190,9 +193,8 @@ impl Setting {
         for task in std::mem::take(&mut history.tasks) {
             sink.record(Record::Task(&task));
         }
-        for mapping in
-            modules.into_iter().chain(std::mem::take(&mut history.spaces).into_iter().flatten())
-        {
+        let spaces = std::mem::take(&mut history.spaces).into_iter();
+        for mapping in modules.into_iter().chain(spaces.flat_map(|space| space.into_values())) {
             let listed = self.build_ids.get(&mapping.path).filter(|_| mapping.build_id.is_empty());
             let build_id = listed.unwrap_or(&mapping.build_id).clone();
             sink.record(Record::Mapping(&Mapping { build_id, ..mapping }));

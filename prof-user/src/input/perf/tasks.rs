@@ -1,9 +1,12 @@
 //! Replays Linux's task and mapping records in time order, to learn who ran what at each moment.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::layout::{RawRecord, kind};
+use crate::failure::Failure;
 use crate::record::{Mapping, Task};
 
 const MISC_EXEC: u16 = 1 << 13;
@@ -12,7 +15,7 @@ const MISC_BUILD_ID: u16 = 1 << 14;
 /// The process id of the kernel's own mappings.
 pub const KERNEL_PID: u32 = u32::MAX;
 /// The most tasks and mappings in all, counting each copy that a changed address space needs.
-pub const MAX_RECORDS: usize = 1 << 20;
+const MAX_RECORDS: usize = 1 << 20;
 /// The most mappings in one process: Linux's default `vm.max_map_count`.
 const MAX_MAPPINGS: usize = 65_530;
 /// Linux's `PATH_MAX`.
@@ -28,6 +31,10 @@ pub enum Change {
 }
 
 impl Change {
+    pub fn path_bytes(&self) -> usize {
+        if let Self::Map { mapping, .. } = self { mapping.path.len() } else { 0 }
+    }
+
     pub fn parse(record: &RawRecord<'_>) -> Option<Self> {
         let mut body = record.body;
         let (pid, second) = (body.u32()?, body.u32()?);
@@ -52,11 +59,8 @@ impl Change {
                 let (range, offset, path) =
                     (start..start.saturating_add(length), Some(offset), body.text());
                 let mapping = Mapping { space: None, range, offset, path, build_id };
-                (mapping.path.len() <= MAX_PATH).then_some(Self::Map {
-                    pid,
-                    tid: second,
-                    mapping,
-                })?
+                (mapping.path.len() <= MAX_PATH && !mapping.range.is_empty())
+                    .then_some(Self::Map { pid, tid: second, mapping })?
             }
             _ => return None,
         })
@@ -75,8 +79,8 @@ struct Process {
 pub struct History {
     /// Indexed by serial.
     pub tasks: Vec<Task>,
-    /// Indexed by space.
-    pub spaces: Vec<Vec<Mapping>>,
+    /// Indexed by space, and keyed by start. None lies inside another, so their ends ascend too.
+    pub spaces: Vec<BTreeMap<u64, Mapping>>,
     /// For each task id, since when each of its serials has held.
     serials: FxHashMap<u32, Vec<(u64, usize)>>,
     processes: FxHashMap<u32, Process>,
@@ -109,7 +113,7 @@ impl History {
             Change::Name { pid, tid, name, executed: true } => {
                 let before =
                     self.current(tid).filter(|task| !task.exited).cloned().unwrap_or_default();
-                self.spaces.push(Vec::new());
+                self.spaces.push(BTreeMap::new());
                 self.processes
                     .insert(pid, Process { space: self.spaces.len() - 1, ..Process::default() });
                 self.begin(time, pid, tid, Task { name, executed: true, ..before });
@@ -125,13 +129,7 @@ impl History {
             }
             Change::Map { pid, tid, mapping } => self.map(time, pid, tid, mapping)?,
         }
-        let fits =
-            self.tasks.len() + self.mappings <= MAX_RECORDS && self.path_bytes <= MAX_PATH_BYTES;
-        ensure!(
-            fits,
-            "its tasks and mappings number over {MAX_RECORDS}, or their paths over 64 MiB"
-        );
-        Ok(())
+        check_size(self.tasks.len() + self.mappings, self.path_bytes)
     }
 
     fn current(&mut self, tid: u32) -> Option<&mut Task> {
@@ -140,7 +138,7 @@ impl History {
 
     fn process(&mut self, pid: u32) -> &mut Process {
         self.processes.entry(pid).or_insert_with(|| {
-            self.spaces.push(Vec::new());
+            self.spaces.push(BTreeMap::new());
             Process { space: self.spaces.len() - 1, ..Process::default() }
         })
     }
@@ -165,23 +163,20 @@ impl History {
             self.spaces[space].len() < MAX_MAPPINGS,
             "a process has over {MAX_MAPPINGS} mappings"
         );
+        let (start, end) = (mapping.range.start, mapping.range.end);
+        let below_end = self.spaces[space].range(..end).rev().map(|(_, old)| old);
+        let mut overlapping = below_end.take_while(|old| start < old.range.end);
         let covers = |old: &Mapping| {
-            old.range.start <= mapping.range.start
-                && mapping.range.end <= old.range.end
-                && agree(old, &mapping)
+            old.range.start <= start && end <= old.range.end && agree(old, &mapping)
         };
-        if self.spaces[space].iter().any(covers) {
+        if overlapping.clone().any(covers) {
             return Ok(());
         }
         // Earlier samples must keep what was mapped in their time.
-        let replaces =
-            self.spaces[space].iter().any(|old| overlap(old, &mapping) && !agree(old, &mapping));
-        if replaces || borrows_space {
+        if overlapping.any(|old| !agree(old, &mapping)) || borrows_space {
             space = self.renew_space(time, pid, space, &mapping);
         }
-        self.spaces[space].retain(|old| {
-            old.range.start < mapping.range.start || mapping.range.end < old.range.end
-        });
+        self.spaces[space].extract_if(start..end, |_, old| old.range.end <= end).for_each(drop);
         self.add(space, mapping);
         Ok(())
     }
@@ -189,14 +184,15 @@ impl History {
     fn add(&mut self, space: usize, mapping: Mapping) {
         self.mappings += 1;
         self.path_bytes += mapping.path.len();
-        self.spaces[space].push(Mapping { space: Some(space as u64), ..mapping });
+        self.spaces[space]
+            .insert(mapping.range.start, Mapping { space: Some(space as u64), ..mapping });
     }
 
     /// Moves a process to a copy of its space that has room for the new mapping.
     fn renew_space(&mut self, time: u64, pid: u32, old: usize, new: &Mapping) -> usize {
         let space = self.spaces.len();
-        self.spaces.push(Vec::new());
-        for kept in self.spaces[old].clone() {
+        self.spaces.push(BTreeMap::new());
+        for kept in self.spaces[old].clone().into_values() {
             let below = kept.range.start..kept.range.end.min(new.range.start);
             let above = kept.range.start.max(new.range.end)..kept.range.end;
             for range in [below, above].into_iter().filter(|range| !range.is_empty()) {
@@ -216,8 +212,16 @@ impl History {
     }
 }
 
-fn overlap(a: &Mapping, b: &Mapping) -> bool {
-    a.range.start < b.range.end && b.range.start < a.range.end
+pub fn check_size(records: usize, path_bytes: usize) -> Result<()> {
+    ensure!(
+        records <= MAX_RECORDS && path_bytes <= MAX_PATH_BYTES,
+        Failure::new(format!(
+            "its tasks and mappings number over {MAX_RECORDS}, or their paths over {} MiB",
+            MAX_PATH_BYTES >> 20
+        ))
+        .help("record fewer processes, or for a shorter time")
+    );
+    Ok(())
 }
 
 /// Whether both put the same bytes at the addresses that they share.

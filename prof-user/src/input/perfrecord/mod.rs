@@ -29,7 +29,10 @@ impl Decoder for PerfrecordDecoder {
         self.parser.finish(&mut |item| self.translator.item(item, sink))?;
         let History { tasks, spaces, .. } = &self.translator.history;
         tasks.iter().for_each(|task| sink.record(Record::Task(task)));
-        spaces.iter().flatten().for_each(|mapping| sink.record(Record::Mapping(mapping)));
+        spaces
+            .iter()
+            .flat_map(|space| space.values())
+            .for_each(|mapping| sink.record(Record::Mapping(mapping)));
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use kernel_prof::abi::{self, Format, Status};
 
@@ -23,10 +24,11 @@ pub fn run(samples: usize, period_us: u32) -> io::Result<()> {
         Child::looping(|| restart(&device))?,
         Child::looping(|| drain(&device))?,
     ];
-    let goal = device.status()?.taken + samples as u64;
+    let (goal, start) = (device.status()?.taken + samples as u64, Instant::now());
     while balanced(device.status()?).taken < goal {
         system::sleep_us(5000);
     }
+    println!("per-second {:.0}", samples as f64 / start.elapsed().as_secs_f64());
     children.into_iter().try_for_each(Child::kill)?;
     device.command(abi::STOP, 0)?;
 

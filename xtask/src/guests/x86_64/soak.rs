@@ -1,16 +1,29 @@
-//! The soak: four CPUs at 10 kHz, while processes, readers and sessions come and go.
+//! The soak: fast sampling, while processes, readers and sessions come and go.
 
 use anyhow::{Result, ensure};
 
 use super::machine::Machine;
 
-const PERIOD_US: u32 = 100;
+/// The options of `cargo xtask soak`.
+#[derive(clap::Args)]
+pub struct Options {
+    /// How many samples to take
+    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+    pub samples: u64,
+    /// How many CPUs. One runs under icount, and so gets every tick however slow the host
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=4))]
+    pub smp: u32,
+    /// The timer's period
+    #[arg(long, value_name = "MICROSECONDS", default_value_t = 100)]
+    pub period: u32,
+}
 
-/// Runs until this many samples have been taken, and returns the table of where they went.
-pub fn run(samples: u64) -> Result<String> {
-    let machine = Machine { time_limit: 300 + samples / 300, ..Machine::new(4, &["period=100"]) };
-    let outcome =
-        machine.run("soak", &format!("set -e; work soak {samples} {PERIOD_US} >totals"))?;
+/// Runs until the samples have been taken, and returns the table of where they went.
+pub fn run(&Options { samples, smp, period }: &Options) -> Result<String> {
+    let machine = Machine::new(smp, &[&format!("period={period}")]);
+    let machine = Machine { time_limit: 300 + samples / 300, ..machine };
+    let outcome = machine.run("soak", &format!("set -e; work soak {samples} {period} >totals"))?;
     let (table, number) = (outcome.text("totals")?, |label| outcome.number("totals", label));
     ensure!(!outcome.console.contains("exception"), "a program faulted");
 

@@ -46,5 +46,5 @@ fn shortest_period_leaves_time_for_work() -> Result<()> {
 }
 
 fn short_soak_accounts_for_every_tick() -> Result<()> {
-    soak::run(30_000).map(drop)
+    soak::run(&soak::Options { samples: 30_000, smp: 4, period: 100 }).map(drop)
 }
