@@ -73,7 +73,7 @@ impl Arch {
 ///
 /// ```no_run
 /// // SAFETY: the kernel's code is always mapped.
-/// let code = unsafe { kernel_prof::linker_window!(__executable_start..etext) };
+/// let code = unsafe { kernel_prof::linker_window!(text_start..text_end) };
 /// ```
 #[macro_export]
 macro_rules! linker_window {

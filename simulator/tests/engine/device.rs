@@ -104,6 +104,39 @@ fn a_copy_that_fails_loses_nothing() {
 }
 
 #[test]
+fn nothing_that_was_drained_or_left_in_a_buffer_reaches_a_reader() {
+    // Two kernels whose past differs in every address and name, and whose present is the same.
+    let output_after = |secret: u8, format: Format| {
+        let device = booted();
+        let handle = device.open(Node::Prof, true);
+        ioctl(&device, &handle, abi::SET_FORMAT, format as usize).unwrap();
+        device.task_named(Task::new(0), &[secret; 60]);
+        let past = Scene::kernel(&[usize::from_ne_bytes([secret; 8]); 40]);
+        (0..200).for_each(|_| past.tick(&device));
+        read(&device, &handle, 1).unwrap();
+        device.close(&handle).unwrap();
+        device.task_named(Task::new(0), b"a");
+        ioctl(&device, &handle, abi::DRAIN, 0).unwrap();
+
+        ioctl(&device, &handle, abi::START, 0).unwrap();
+        (1..200).for_each(|pc| Scene::kernel(&[pc, 1, 2][..1 + pc % 3]).tick(&device));
+        ioctl(&device, &handle, abi::STOP, 0).unwrap();
+        let pieces = std::iter::from_fn(|| read(&device, &handle, 999).ok());
+        let mut bytes: Vec<u8> = pieces.take_while(|piece| !piece.is_empty()).flatten().collect();
+        for request in [abi::CAPABILITIES, abi::STATUS] {
+            let mut reply = vec![secret; abi::argument_size(request)];
+            device.ioctl(&handle, request, 0, &mut reply).unwrap();
+            bytes.extend(reply);
+        }
+        bytes
+    };
+    for format in [Format::Astral, Format::Native, Format::Text, Format::LiteOs] {
+        let output = output_after(b'X', format);
+        assert!(output.len() > 500 && output == output_after(b'Y', format), "{format:?}");
+    }
+}
+
+#[test]
 fn isatty_on_a_read_only_handle_starts_nothing() {
     let device = Dev::new(Sim::default());
     for node in [Node::Prof, Node::Perf] {

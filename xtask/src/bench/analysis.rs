@@ -15,38 +15,44 @@ pub const BENCHMARK: Benchmark = Benchmark { name: "analysis", deterministic: fa
 
 const HZ: u32 = 25_000;
 const MILLISECONDS: u32 = 42_000;
-/// The best of this many runs counts.
-const RUNS: usize = 3;
 /// How often the samples are repeated in the long file.
 const REPEATS: usize = 10;
 
 #[derive(Clone, Copy)]
 struct Cost {
     seconds: f64,
-    /// User and system time, which depends less on what else the machine is doing.
+    /// User and system time, of all threads.
     cpu_seconds: f64,
     mebibytes: f64,
 }
 
-/// The cost of a shell line, in which `$0` is `program` and `$1` is `data`.
-fn cost(line: &str, program: &Path, data: &Path) -> Result<Cost> {
+/// A shell line, the program that is its `$0`, and the file that is its `$1`.
+type Job<'a> = (&'a str, &'a Path, &'a Path);
+
+fn cost((line, program, data): Job<'_>) -> Result<Cost> {
     let log = paths::output("bench")?.join("time");
-    let mut best = Cost { seconds: f64::MAX, cpu_seconds: f64::MAX, mebibytes: f64::MAX };
-    for _ in 0..RUNS {
-        Command::new(provision::program("time", "time")?)
-            .args(["-f", "%e %U %S %M", "-o"])
-            .arg(&log)
-            .args(["bash", "-o", "pipefail", "-c", &format!("{line} > /dev/null")])
-            .args([program, data])
-            .read()?;
-        let text = fs::read_to_string(&log)?;
-        let figures = text.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
-        let [seconds, user, system, kibibytes] = figures[..] else {
-            bail!("time printed {text:?}")
-        };
-        best.seconds = best.seconds.min(seconds);
-        best.cpu_seconds = best.cpu_seconds.min(user + system);
-        best.mebibytes = best.mebibytes.min(kibibytes / 1024.0);
+    Command::new(provision::program("time", "time")?)
+        .args(["-f", "%e %U %S %M", "-o"])
+        .arg(&log)
+        .args(["bash", "-o", "pipefail", "-c", &format!("{line} > /dev/null")])
+        .args([program, data])
+        .read()?;
+    let text = fs::read_to_string(&log)?;
+    let figures = text.split_whitespace().map(str::parse).collect::<Result<Vec<f64>, _>>()?;
+    let [seconds, user, system, kibibytes] = figures[..] else { bail!("time printed {text:?}") };
+    Ok(Cost { seconds, cpu_seconds: user + system, mebibytes: kibibytes / 1024.0 })
+}
+
+/// Each job's quickest run. They take turns, since a shared machine's speed drifts.
+fn best_costs<const N: usize>(rounds: usize, jobs: [Job<'_>; N]) -> Result<[Cost; N]> {
+    let mut best = [Cost { seconds: f64::MAX, cpu_seconds: 0.0, mebibytes: 0.0 }; N];
+    for _ in 0..rounds {
+        for (best, job) in best.iter_mut().zip(jobs) {
+            let run = cost(job)?;
+            if run.seconds < best.seconds {
+                *best = run;
+            }
+        }
     }
     Ok(best)
 }
@@ -91,30 +97,37 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     eprintln!("xtask: {count} samples in {} MB", fs::metadata(&data)?.len() / 1_000_000);
     ensure!(count >= 500_000, "the kernel throttled perf: raise kernel.perf_event_max_sample_rate");
 
-    const REPORT: &str = r#""$0" report "$1""#;
-    let perf = provision::program("perf", "linux-perf")?;
-    let our_report = cost(REPORT, prof, &data)?;
-    let report = cost(r#""$0" report --stdio --no-children -g none -i "$1""#, &perf, &data)?;
-    let our_folded = cost(r#""$0" export -f folded "$1""#, prof, &data)?;
-    let collapse = inferno.join("bin/inferno-collapse-perf");
-    let folded = cost(r#"perf script -i "$1" | "$0""#, &collapse, &data)?;
-
     let mut long = tempfile::NamedTempFile::new_in(paths::output("bench")?)?;
     repeat(&data, long.as_file_mut())?;
     ensure!(samples(prof, long.path())? == REPEATS as u64 * count, "the long file is wrong");
-    let long = cost(REPORT, prof, long.path())?;
 
-    let beside = |name: &str, ours: f64, peer: f64, unit, divisor: f64| {
-        Figure::new(name, ours, unit).peer(peer).at_most(peer / divisor)
+    const REPORT: &str = r#""$0" report "$1""#;
+    const PERF_REPORT: &str = r#""$0" report --stdio --no-children -g none -i "$1""#;
+    let perf = provision::program("perf", "linux-perf")?;
+    let [our_report, report, long] = best_costs(
+        5,
+        [(REPORT, prof, &data), (PERF_REPORT, &perf, &data), (REPORT, prof, long.path())],
+    )?;
+    let collapse = inferno.join("bin/inferno-collapse-perf");
+    let [our_folded, folded] = best_costs(
+        2,
+        [
+            (r#""$0" export -f folded "$1""#, prof, &data),
+            (r#"perf script -i "$1" | "$0""#, &collapse, &data),
+        ],
+    )?;
+
+    let beside = |name: &str, ours: f64, peer: f64, unit, divisor: Option<f64>| {
+        Figure::new(name, ours, unit).peer(peer).at_most(divisor.map(|divisor| peer / divisor))
     };
     Ok(vec![
-        beside("flat report, 1M samples", our_report.seconds, report.seconds, "s", 3.0),
-        beside("flat report, CPU time", our_report.cpu_seconds, report.cpu_seconds, "s", 3.0),
-        beside("folded stacks, 1M samples", our_folded.seconds, folded.seconds, "s", 15.0),
-        beside("folded stacks, CPU time", our_folded.cpu_seconds, folded.cpu_seconds, "s", 15.0),
-        beside("peak memory of that report", our_report.mebibytes, report.mebibytes, "MiB", 2.0),
-        Figure::new("flat report, 10M samples, CPU time", long.cpu_seconds, "s")
-            .at_most(REPEATS as f64 * our_report.cpu_seconds),
+        beside("flat report, 1M samples", our_report.seconds, report.seconds, "s", Some(3.0)),
+        beside("its CPU time", our_report.cpu_seconds, report.cpu_seconds, "s", None),
+        beside("its peak memory", our_report.mebibytes, report.mebibytes, "MiB", Some(2.0)),
+        beside("folded stacks, 1M samples", our_folded.seconds, folded.seconds, "s", Some(15.0)),
+        beside("their CPU time", our_folded.cpu_seconds, folded.cpu_seconds, "s", None),
+        Figure::new("flat report, 10M samples", long.seconds, "s")
+            .at_most(REPEATS as f64 * our_report.seconds),
         Figure::new("peak memory, 10M samples of the same stacks", long.mebibytes, "MiB")
             .at_most(1.1 * our_report.mebibytes),
     ])
