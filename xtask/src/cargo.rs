@@ -78,10 +78,7 @@ impl Cross {
 
     /// Runs clippy, with warnings as errors.
     pub fn clippy(&self) -> Result<()> {
-        // In the builds' profile, so that they share their macros.
-        self.command("clippy", Need::Check)?
-            .args(["--release", "--quiet", "--", "-Dwarnings"])
-            .run()
+        self.command("clippy", Need::Check)?.args(["--quiet", "--", "-Dwarnings"]).run()
     }
 
     /// Checks the formatting, then runs clippy.
@@ -96,13 +93,15 @@ impl Cross {
         if let Some(sysroot) = rust::target(&self.triple, need)? {
             rustflags.push(format!("--sysroot={}", sysroot.display()));
         }
+        // Checks have a directory of their own, so that neither waits for the other's lock.
+        let shared = if need == Need::Check { "lint/cross" } else { "cross/default" };
         let mut cargo = command();
         cargo
             .current_dir(&self.directory)
             .args([subcommand, "--target", &self.triple])
             .args(&self.arguments)
             .env("CARGO_TARGET_DIR", self.target_directory()?)
-            .env("CARGO_BUILD_BUILD_DIR", paths::output("cross/default")?)
+            .env("CARGO_BUILD_BUILD_DIR", paths::output(shared)?)
             // Otherwise macros follow each crate's own profile, and are compiled for each.
             .env("CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_DEBUG", "false")
             .env("CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_STRIP", "none")

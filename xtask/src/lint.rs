@@ -47,14 +47,19 @@ fn workspace() -> Result<()> {
     cargo::command().args(["fmt", "--all", "--check"]).run()?;
     // The fuzz targets are checked without libFuzzer, which takes a while to compile.
     let everything = ["--workspace", "--all-targets", "--features=prof-fuzz/targets"];
-    cargo::command().arg("clippy").args(everything).args(["--quiet", "--", "-Dwarnings"]).run()
+    cargo::command()
+        .env("CARGO_TARGET_DIR", paths::output("lint")?)
+        .arg("clippy")
+        .args(everything)
+        .args(["--quiet", "--", "-Dwarnings"])
+        .run()
 }
 
 /// Broken links in the library's documentation.
 fn documentation() -> Result<()> {
     let library = Cross::new("kernel-prof", "x86_64-unknown-linux-gnu").variant("lint");
     let mut doc = library.command("doc", Need::Check)?;
-    doc.args(["--release", "--quiet", "--no-deps"]).env("RUSTDOCFLAGS", "-Dwarnings").run()
+    doc.args(["--quiet", "--no-deps"]).env("RUSTDOCFLAGS", "-Dwarnings").run()
 }
 
 fn library(triple: &str) -> Result<()> {

@@ -598,8 +598,8 @@ int kernel_prof_is_running(struct kernel_prof *prof);
 int kernel_prof_start_background(struct kernel_prof *prof, uint32_t period_us);
 
 /**
- * Checks the unwind table, as every start does. -EINVAL if there is none, or if it was never
- * filled in, is damaged, or was made from another build.
+ * Checks the unwind table, as a start does until it has passed. -EINVAL if there is none, or if it
+ * was never filled in, is damaged, or was made from another build.
  */
 int kernel_prof_check_unwind_table(struct kernel_prof *prof);
 

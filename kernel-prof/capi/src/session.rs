@@ -17,8 +17,8 @@ pub unsafe extern "C" fn kernel_prof_start_background(
     status(|| unsafe { profiler(prof) }?.start_background(period_us))
 }
 
-/// Checks the unwind table, as every start does. -EINVAL if there is none, or if it was never
-/// filled in, is damaged, or was made from another build.
+/// Checks the unwind table, as a start does until it has passed. -EINVAL if there is none, or if it
+/// was never filled in, is damaged, or was made from another build.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_check_unwind_table(prof: *mut Instance) -> c_int {
     // SAFETY: the crate's contract.

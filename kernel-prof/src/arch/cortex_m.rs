@@ -13,6 +13,7 @@ use crate::Registers;
 
 pub(crate) const ON_PROCESS_STACK: u32 = 1 << 2;
 const HAS_NO_FPU_STATE: u32 = 1 << 4;
+const HAS_NO_CALLEE_REGISTERS: u32 = 1 << 5;
 const IS_PADDED: u32 = 1 << 9;
 
 /// Whether a link value is an EXC_RETURN, which marks the outermost frame of a handler.
@@ -21,6 +22,12 @@ const IS_PADDED: u32 = 1 << 9;
 #[must_use]
 pub const fn is_exception_return(link: usize) -> bool {
     link >> 8 == 0xFF_FFFF
+}
+
+/// The bytes below the stacked `r0`. TrustZone saves more there if a non-secure handler came first.
+#[inline(always)]
+pub(crate) const fn frame_offset(exc_return: u32) -> usize {
+    if exc_return & HAS_NO_CALLEE_REGISTERS != 0 { 0 } else { 40 }
 }
 
 /// The bytes from the stacked `r0` to the interrupted stack pointer.
@@ -44,7 +51,8 @@ pub unsafe fn registers(exc_return: u32, msp: *const u32, psp: *const u32, r7: u
     if (exc_return >> 6 ^ exc_return) & 1 != 0 {
         return Registers::new(0, 0, 0);
     }
-    let frame = if exc_return & ON_PROCESS_STACK != 0 { psp } else { msp };
+    let top = if exc_return & ON_PROCESS_STACK != 0 { psp } else { msp };
+    let frame = top.wrapping_byte_add(frame_offset(exc_return));
     // SAFETY: the caller's promise. These are the last three of the frame's eight words.
     let [lr, pc, xpsr] = unsafe { frame.add(5).cast::<[u32; 3]>().read() };
     let sp = frame.addr().wrapping_add(frame_size(exc_return, xpsr));

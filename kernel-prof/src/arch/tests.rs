@@ -189,6 +189,15 @@ fn cortex_m_finds_the_frame_on_either_stack_and_steps_over_all_of_it() {
 }
 
 #[test]
+fn cortex_m_finds_its_frame_above_the_registers_that_trustzone_saved() {
+    let mut stack = [7; 18];
+    stack[15..].copy_from_slice(&[INTO_MID as u32, PC as u32, 0]);
+    // SAFETY: ten more words lie below the frame's eight.
+    let found = unsafe { cortex_m::registers(0xFFFF_FFD9, stack.as_ptr(), core::ptr::null(), 0) };
+    assert_eq!((found.pc, found.link, found.sp), (PC, INTO_MID, stack.as_ptr_range().end.addr()));
+}
+
+#[test]
 fn cortex_m_reads_no_stack_of_the_other_security_state() {
     // SAFETY: the frame is on a secure stack, which a non-secure handler must not look for.
     let found =

@@ -62,6 +62,9 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             if counters.len() - usize::from(has_cycles) > unit.capacity() {
                 return Err(Error::BadEventCount);
             }
+            if counters.iter().any(|counter| counter.prescaled) && !unit.can_prescale() {
+                return Err(Error::Unsupported);
+            }
         }
         Ok(timer)
     }

@@ -88,7 +88,7 @@ impl<'a> Config<'a> {
         self.with_flag(section_flag::HISTOGRAM)
     }
 
-    /// Counts [`Cycles`](crate::Hardware::Cycles) once per 64.
+    /// Counts [`Cycles`](crate::Hardware::Cycles) once per 64, if the counter unit can.
     pub const fn prescaled(self) -> Self {
         self.with_flag(section_flag::PRESCALED)
     }

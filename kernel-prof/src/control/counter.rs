@@ -15,6 +15,11 @@ pub trait CounterUnit {
     /// Whether the hardware really counts this [`Event::Hardware`] or [`Event::Raw`].
     fn supports(&self, event: Event) -> bool;
 
+    /// Whether it can count [`Cycles`](Hardware::Cycles) once per 64.
+    fn can_prescale(&self) -> bool {
+        false
+    }
+
     /// Starts these counters from zero, on every CPU. They are supported, and they fit.
     fn start(&self, counters: &[Counter]);
 

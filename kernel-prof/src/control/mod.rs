@@ -207,6 +207,11 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if self.active.is_armed(Source::TIMER) {
             self.kernel.set_timer(None);
         }
+        self.end_session(control);
+    }
+
+    /// The part of a stop that asks nothing of other CPUs. A source that fires later does nothing.
+    pub(crate) fn end_session(&self, control: &mut Control<Self>) {
         self.active.disarm();
         // A sampler that we interrupted, or a halted CPU, must not keep us from stopping.
         self.wait_for_samplers();

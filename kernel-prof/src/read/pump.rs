@@ -42,7 +42,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     }
 
     /// For a panic handler: stops the session whatever calls were under way, so that one
-    /// [`pump`](Self::pump) then sends everything.
+    /// [`pump`](Self::pump) then sends everything. The timer and the counters are left running,
+    /// since stopping them could wait for a CPU that has halted.
     ///
     /// # Safety
     /// No control or reading call that is under way, on any CPU, may ever continue.
@@ -55,6 +56,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if let Some(mut reader) = self.reader.try_lock() {
             reader.stream.demand_key_frame();
         }
-        let _ = self.stop();
+        if let Some(mut control) = self.control.try_lock().filter(|_| self.is_running()) {
+            self.end_session(&mut control);
+        }
     }
 }

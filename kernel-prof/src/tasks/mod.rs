@@ -10,7 +10,7 @@ use core::mem::offset_of;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, must_cast};
 use info::{Detail, TaskInfo, Text};
 use table::{Entry, Index, Slot, Table};
 
@@ -32,6 +32,11 @@ impl TaskSlot {
     #[inline(always)]
     pub(crate) fn followed_in(&self) -> usize {
         self.word(offset_of!(TaskInfo, followed_in)) as usize
+    }
+
+    /// It may tear, so it only saves reading the whole entry.
+    fn process(&self) -> u64 {
+        must_cast([0, 4].map(|half| self.word(offset_of!(TaskInfo, process) + half)))
     }
 }
 
@@ -103,11 +108,11 @@ impl Registry {
 /// before any session. The kernel makes those about one process one at a time. What finds no room
 /// stays unknown to the host; it is never wrong.
 impl<K: Kernel, S: Storage> Profiler<K, S> {
-    /// A task is about to run for the first time. It takes its parent's name, and shares the
-    /// parent's mappings if it is in the same process, or copies them if not.
+    /// A task is about to run for the first time. It takes its parent's name. It shares the
+    /// mappings of its process or, as the first task of one, gets a copy of its parent's.
     pub fn task_created(&self, task: Task, parent: Option<u64>) {
         self.task_exited(task.id);
-        let mut info = self.new_life(task);
+        let mut info = self.join_process(task);
         if let Some(id) = parent {
             (info.parent, info.flags) = (id, HAS_PARENT);
             let known = self.live_task(id);
@@ -119,12 +124,14 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                 info.name = parent.name;
                 if parent.process == task.process {
                     info.space = parent.space;
-                } else {
+                } else if info.space == info.serial {
                     self.copy_details(parent.space, info.space, Detail::is_mapping);
                 }
             }
         }
         self.tasks().insert(task.id, &info);
+        // If the task found no room, nothing else would free the copy.
+        self.release_space(info.space);
         self.registry.note_change();
     }
 
@@ -136,7 +143,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                 entry.value.name = name;
                 slot.update(&entry);
             }
-            None => self.tasks().insert(task.id, &TaskInfo { name, ..self.new_life(task) }),
+            None => self.tasks().insert(task.id, &TaskInfo { name, ..self.join_process(task) }),
         }
         self.registry.note_change();
     }
@@ -229,6 +236,19 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     fn live_task(&self, id: u64) -> Option<(&TaskSlot, Entry<TaskInfo>)> {
         let slot = self.find_task(id)?;
         Some((slot, slot.read().filter(|entry| entry.key == id && !entry.has_ended())?))
+    }
+
+    /// A new life, in the space of its process if that has a live task.
+    fn join_process(&self, task: Task) -> TaskInfo {
+        let info = self.new_life(task);
+        let mut live = self
+            .tasks()
+            .slots
+            .iter()
+            .filter(|slot| slot.process() == task.process)
+            .filter_map(Slot::read);
+        let sibling = live.find(|entry| entry.value.process == task.process && !entry.has_ended());
+        TaskInfo { space: sibling.map_or(info.space, |entry| entry.value.space), ..info }
     }
 
     fn tasks_in(&self, space: u32) -> impl Iterator<Item = (&TaskSlot, Entry<TaskInfo>)> {

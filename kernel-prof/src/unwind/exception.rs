@@ -1,7 +1,7 @@
 //! The frames that CPUs push on taking a trap.
 
 use super::window::Stack;
-use crate::arch::cortex_m::{ON_PROCESS_STACK, frame_size};
+use crate::arch::cortex_m::{ON_PROCESS_STACK, frame_offset, frame_size};
 use crate::{Arch, Kernel, Registers};
 
 /// What Cortex-M's link register holds after a reset.
@@ -26,10 +26,9 @@ pub(super) fn cross<K: Kernel>(
             Some(Registers { sp, user, ..plain })
         }
         Arch::Arm => {
-            const HAS_NO_CALLEE_REGISTERS: u32 = 1 << 5;
             let kind = returned.pc as u32;
             let top = if kind & ON_PROCESS_STACK != 0 { returned.process_sp } else { returned.sp };
-            let frame = top.wrapping_add(if kind & HAS_NO_CALLEE_REGISTERS != 0 { 0 } else { 40 });
+            let frame = top.wrapping_add(frame_offset(kind));
             let mut saved = |index: usize| stack.word(frame.wrapping_add(4 * index));
             let (link, pc, status) = (saved(5).filter(|_| top != 0)?, saved(6)?, saved(7)?);
             let sp = frame.wrapping_add(frame_size(kind, status as u32));

@@ -24,7 +24,7 @@ const MAX_READ: u32 = 1 << 20;
     after_help = "Without options, the last configuration is used again.
 
 Examples:
-  prof start 1; ./workload; prof stop; prof run.prof -n --format native
+  prof start -e clock 1; ./workload; prof stop; prof run.prof -n --format native
   prof start -e task-switch 2"
 )]
 pub(crate) struct Start {

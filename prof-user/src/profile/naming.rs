@@ -86,7 +86,18 @@ impl<'a> Namer<'a> {
         if truncated {
             locations.push(self.tables.marker(Space::Kernel, "[truncated]"));
         }
-        Ok(callers.unwrap_or(Callers::Found))
+        // What calls `main` is the C library's, whose flags are not the user's to change.
+        let is_whole =
+            callers != Some(Callers::Cut) || locations.iter().any(|&at| self.is_main(at));
+        Ok(if is_whole { Callers::Found } else { Callers::Cut })
+    }
+
+    fn is_main(&self, location: LocationId) -> bool {
+        let line = self.tables.locations[location as usize].lines.last();
+        line.is_some_and(|line| {
+            let function = &self.tables.functions[line.function];
+            function.space == Space::User && function.name == "main"
+        })
     }
 
     fn settle(&mut self, segment: &Segment<'_>, context: Context) -> Result<()> {

@@ -42,7 +42,8 @@ pub fn of_kernel(image: &Image, bias: u64, header: &Header) -> Identity {
         return by_build_id;
     }
     let linked = code.range.start.wrapping_sub(bias)..code.range.end.wrapping_sub(bias);
-    let has_both_ends = image.contains(linked.start) && image.contains(linked.end.wrapping_sub(1));
+    let has_both_ends =
+        image.contains(linked.start) && image.has_code_at(linked.end.wrapping_sub(1));
     let own = match code_crc(image, linked) {
         // It spans a gap between two segments, and only the loader knows what it put there.
         None if has_both_ends => return Identity::Unverified,

@@ -169,6 +169,13 @@ impl Image {
         elf.segments().any(|segment| address.wrapping_sub(segment.address()) < segment.size())
     }
 
+    pub fn has_code_at(&self, address: u64) -> bool {
+        self.elf().into_iter().flat_map(Object::sections).any(|section| {
+            section.kind() == object::SectionKind::Text
+                && address.wrapping_sub(section.address()) < section.size()
+        })
+    }
+
     /// The address that a loader puts at the start of the image's first page.
     pub fn base(&self) -> u64 {
         let lowest = match self.elf() {

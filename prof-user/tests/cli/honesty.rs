@@ -51,6 +51,16 @@ fn stacks_without_callers_name_the_compiler_flag() {
 }
 
 #[test]
+fn a_program_s_stack_that_reaches_main_is_not_cut_short() {
+    let warnings = |function| {
+        let stack = KERNEL.stack(&[function], 0);
+        let walk = Segment { end: End::Unreadable, ..segment(Space::User, &stack) };
+        report(&native(&KERNEL.header(0), |capture| _ = capture.add(200, sample(&[walk])))).stderr
+    };
+    assert!(warnings("leaf").contains("cut short") && !warnings("main").contains("cut short"));
+}
+
+#[test]
 fn high_loss_and_few_samples_are_pointed_out() {
     let capture = native(&KERNEL.header(0), |capture| {
         capture

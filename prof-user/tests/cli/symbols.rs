@@ -141,6 +141,12 @@ fn code_that_spans_a_gap_between_segments_is_unverified_and_not_refused() {
     let desk = Desk::new(&native(&header, |capture| _ = capture.add(1, in_kernel(&["leaf"]))));
     desk.succeed("prof report capture --elf kernel.elf").says(&["unverified"]);
     assert_eq!(desk.folded(""), "leaf 1\n");
+
+    // A build with more code, which reaches into this file's next segment.
+    let code = &mut header.code.as_mut().unwrap().range;
+    code.end = code.end.next_multiple_of(4096) + 4;
+    let desk = Desk::new(&native(&header, |capture| _ = capture.add(1, in_kernel(&["leaf"]))));
+    desk.fail("prof report capture --elf kernel.elf", &["not the kernel that was recorded"]);
 }
 
 #[test]

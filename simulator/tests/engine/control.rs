@@ -178,6 +178,8 @@ fn a_panic_inside_the_pump_still_gets_the_rest_out() {
         })
     }));
     assert!(panic.is_err());
+    // Stopping the timer could wait for a halted CPU.
+    assert_eq!(*profiler.kernel().timer_calls.lock().unwrap(), [Some(1000)]);
     let decoded = Decoded::new(&bytes);
     assert_eq!(decoded.samples.len() as u64 + decoded.damaged(), 200);
     assert_eq!(decoded.pcs().last(), Some(&(199 << 12)));
@@ -288,7 +290,10 @@ fn histograms_count_far_apart_ranges_exactly_and_saturate() {
 }
 
 #[derive(Default)]
-struct FakeUnit(Mutex<Vec<Counter>>);
+struct FakeUnit {
+    started: Mutex<Vec<Counter>>,
+    lacks_prescaler: bool,
+}
 
 impl CounterUnit for FakeUnit {
     fn capacity(&self) -> usize {
@@ -299,8 +304,12 @@ impl CounterUnit for FakeUnit {
         matches!(event, CYCLES | Event::Raw(8))
     }
 
+    fn can_prescale(&self) -> bool {
+        !self.lacks_prescaler
+    }
+
     fn start(&self, counters: &[Counter]) {
-        *self.0.lock().unwrap() = counters.to_vec();
+        *self.started.lock().unwrap() = counters.to_vec();
     }
 
     fn stop(&self) {}
@@ -315,6 +324,14 @@ impl CounterUnit for FakeUnit {
 }
 
 #[test]
+fn a_prescaler_that_the_unit_lacks_is_refused() {
+    let unit = Box::leak(Box::new(FakeUnit { lacks_prescaler: true, ..FakeUnit::default() }));
+    let profiler = Roomy::new(Sim { counters: Some(unit), ..Sim::default() });
+    assert_eq!(profiler.start(&Config::new(CYCLES, 300).prescaled()), Err(Error::Unsupported));
+    assert_eq!(profiler.start(&Config::new(CYCLES, 300)), Ok(()));
+}
+
+#[test]
 fn counters_are_matched_to_their_events_and_the_prescaler_is_multiplied_back() {
     let unit: &FakeUnit = Box::leak(Box::default());
     let profiler = Roomy::new(Sim { counters: Some(unit), ..Sim::default() });
@@ -323,7 +340,7 @@ fn counters_are_matched_to_their_events_and_the_prescaler_is_multiplied_back() {
     assert_eq!(profiler.start(&Config::new(CYCLES, 255)), Err(Error::BadPeriod));
     profiler.start(&config).unwrap();
     let started: Vec<_> =
-        unit.0.lock().unwrap().iter().map(|at| (at.period, at.prescaled)).collect();
+        unit.started.lock().unwrap().iter().map(|at| (at.period, at.prescaled)).collect();
     assert_eq!(started, [(Some(300), true), (Some(400), false)]);
     let scene = Scene::kernel(&[1]);
     scene.during(|| profiler.overflow(&scene.contexts[0]));

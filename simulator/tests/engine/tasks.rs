@@ -56,6 +56,32 @@ fn threads_share_mappings_and_a_forked_child_gets_a_copy() {
 }
 
 #[test]
+fn a_thread_has_the_mappings_of_its_process_whoever_announces_it() {
+    let profiler = started();
+    let threads = [3, 4, 5].map(|id| Task::new(id).in_process(1));
+    exec(&profiler, Task::new(1), "/a");
+    exec(&profiler, Task::new(2), "/debugger");
+    profiler.task_created(threads[0], Some(2));
+    profiler.task_created(threads[1], None);
+    profiler.task_named(threads[2], b"late");
+    threads.into_iter().for_each(|task| tick(&profiler, task));
+    let decoded = finish(&profiler);
+    assert_eq!([0, 1, 2].map(|at| decoded.files_of(at)), [["/a"]; 3]);
+}
+
+#[test]
+fn forks_that_find_no_room_leave_no_mappings_behind() {
+    let profiler: Profiler<Sim, Memory<1, 256, 0, 1, 4>> = Profiler::new(Sim::default());
+    let task = Task::new(1);
+    exec(&profiler, task, "/a");
+    (2..10).for_each(|id| profiler.task_created(Task::new(id), Some(1)));
+    profiler.task_mapped(1, &Mapping::new(0x5000..0x6000, 0, b"/b"));
+    profiler.start(&Config::timed(1000)).unwrap();
+    tick(&profiler, task);
+    assert_eq!(finish(&profiler).files_of(0), ["/a", "/b"]);
+}
+
+#[test]
 fn samples_keep_the_library_that_was_mapped_when_they_were_taken() {
     let (profiler, task) = (started(), Task::new(1));
     exec(&profiler, task, "/a");

@@ -104,6 +104,11 @@ impl<const CPUS: usize> CounterUnit for Pmu<CPUS> {
         is_present() && (event == CYCLES || code(event).is_some_and(is_implemented))
     }
 
+    fn can_prescale(&self) -> bool {
+        // The divider exists only on cores that can run AArch32.
+        mrs!(id_aa64pfr0_el1) & 15 == 2
+    }
+
     fn start(&self, counters: &[Counter]) {
         self.everywhere(|slots| {
             silence();
@@ -199,7 +204,8 @@ impl Slot {
         for (bit, value) in [(&self.bit, value), (&self.trailer, value.wrapping_sub(1))] {
             match bit.load(Relaxed).trailing_zeros() {
                 u32::BITS => {}
-                CYCLE_COUNTER => msr!(pmccntr_el0, value.into()),
+                // A core without AArch32 overflows only at 64 bits, so both halves must wrap at once.
+                CYCLE_COUNTER => msr!(pmccntr_el0, u64::MAX << 32 | u64::from(value)),
                 index => {
                     msr!(pmselr_el0, index.into());
                     msr!(pmxevcntr_el0, value.into());

@@ -8,8 +8,9 @@ use crate::{Error, Kernel, Profiler, Storage};
 
 impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Checks the table that [`Kernel::unwind_table`] now gives, and lets samples use it if it is
-    /// good. Every start does this. Call it to learn the result, or after handing a table over
-    /// while a session runs. It reads all of the table and of the code, so it is not for a handler.
+    /// good. A start does this unless a table at that address has passed before. So call it to
+    /// learn the result, after changing the table or the code, or after handing a table over while
+    /// a session runs. It reads all of both, so it is not for a handler.
     ///
     /// # Errors
     /// [`Error::Unsupported`] if the kernel gives no table. [`Error::Invalid`] if it was never
