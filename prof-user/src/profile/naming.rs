@@ -87,17 +87,15 @@ impl<'a> Namer<'a> {
             locations.push(self.tables.marker(Space::Kernel, "[truncated]"));
         }
         // What calls `main` is the C library's, whose flags are not the user's to change.
-        let is_whole =
-            callers != Some(Callers::Cut) || locations.iter().any(|&at| self.is_main(at));
+        let reaches_main =
+            || stack.space() == Space::User && locations.iter().any(|&at| self.is_main(at));
+        let is_whole = callers != Some(Callers::Cut) || reaches_main();
         Ok(if is_whole { Callers::Found } else { Callers::Cut })
     }
 
     fn is_main(&self, location: LocationId) -> bool {
         let line = self.tables.locations[location as usize].lines.last();
-        line.is_some_and(|line| {
-            let function = &self.tables.functions[line.function];
-            function.space == Space::User && function.name == "main"
-        })
+        line.is_some_and(|line| self.tables.functions[line.function].name == "main")
     }
 
     fn settle(&mut self, segment: &Segment<'_>, context: Context) -> Result<()> {
