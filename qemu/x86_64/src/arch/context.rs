@@ -71,10 +71,15 @@ impl FloatState {
         state
     }
 
+    /// Unless the loaded status shows an x87 error, QEMU rewrites CPU 0's NMI mask from this CPU's
+    /// thread, with no lock. NMIs can then nest there, and overwrite their return address. So this
+    /// loads an error and clears it, which costs programs the x87's sticky flags.
     pub fn restore(&mut self) {
+        const X87_ERROR: u32 = 1 << 23;
+        self.0[0] |= X87_ERROR;
         self.0[Self::MXCSR] &= 0xffff;
         // SAFETY: as in `read`, and the reserved bits, which would fault, are clear.
-        unsafe { asm!("fxrstor64 [{}]", in(reg) self, options(nostack)) };
+        unsafe { asm!("fxrstor64 [{}]", "fnclex", in(reg) self, options(nostack)) };
     }
 }
 

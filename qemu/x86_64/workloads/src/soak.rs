@@ -29,6 +29,9 @@ pub fn run(samples: usize, period_us: u32) -> io::Result<()> {
         system::sleep_us(5000);
     }
     println!("per-second {:.0}", samples as f64 / start.elapsed().as_secs_f64());
+    // The others would carry on without a CPU that has hung, so each must show that it still runs.
+    let cpus = system::cpu_count()?;
+    (0..cpus).try_for_each(system::pin_to)?;
     children.into_iter().try_for_each(Child::kill)?;
     device.command(abi::STOP, 0)?;
 
@@ -37,7 +40,7 @@ pub fn run(samples: usize, period_us: u32) -> io::Result<()> {
     println!("taken {taken}\ndelivered {delivered}\nbuffered {buffered}");
     println!("lost {lost}\nfiltered {filtered}\ndrained {drained}");
     println!("interrupts {}", system::in_kernel(shared::COUNT_TIMER_INTERRUPTS, 0));
-    let stops = system::in_kernel(shared::COUNT_TIMER_STOPS, 0) * system::cpu_count()?;
+    let stops = system::in_kernel(shared::COUNT_TIMER_STOPS, 0) * cpus;
     println!("timer-stops {stops}");
     Ok(())
 }
