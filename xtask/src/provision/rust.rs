@@ -27,7 +27,8 @@ pub enum Need {
 pub fn target(triple: &str, need: Need) -> Result<Option<PathBuf>> {
     let libraries =
         Command::new("rustc").args(["--print=target-libdir", "--target", triple]).read()?;
-    if Path::new(libraries.trim()).is_dir() {
+    // Under the lock, or another xtask's rustup could be half-way through.
+    if super::lock("rustup").map(|_lock| Path::new(libraries.trim()).is_dir())? {
         return Ok(None);
     }
     let version = version()?;
