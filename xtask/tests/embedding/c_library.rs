@@ -185,7 +185,6 @@ fn it_links_under_the_kernel_code_models() -> Result<()> {
 }
 
 #[test]
-#[ignore = "it builds for three more targets, which takes minutes"]
 fn every_other_triple_links_with_the_flags_of_the_guide() -> Result<()> {
     for (triple, flags) in [
         ("thumbv6m-none-eabi", "-mcpu=cortex-m0"),
@@ -206,7 +205,6 @@ fn every_other_triple_links_with_the_flags_of_the_guide() -> Result<()> {
 }
 
 #[test]
-#[ignore = "it builds for one more target, and needs a host that runs 32-bit programs"]
 fn the_i686_library_samples_a_real_stack() -> Result<()> {
     const I686: &str = "i686-unknown-linux-gnu";
     let (library, directory) = (capi::build(I686)?, tempfile::tempdir()?);
