@@ -13,7 +13,7 @@ use gimli::{EndianSlice, RunTimeEndian};
 use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol};
 
 use super::demangle;
-use super::table::{SymbolTable, map_line};
+use super::table::{SymbolTable, is_code, map_line};
 use crate::failure::Failure;
 use crate::record::Arch;
 
@@ -171,8 +171,7 @@ impl Image {
 
     pub fn has_code_at(&self, address: u64) -> bool {
         self.elf().into_iter().flat_map(Object::sections).any(|section| {
-            section.kind() == object::SectionKind::Text
-                && address.wrapping_sub(section.address()) < section.size()
+            is_code(&section) && address.wrapping_sub(section.address()) < section.size()
         })
     }
 

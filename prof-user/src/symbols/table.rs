@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use object::{
-    Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionKind, SymbolIndex, SymbolKind,
+    Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, SectionFlags, SymbolIndex, SymbolKind,
 };
 
 /// A function, at link-time addresses and without the Thumb bit.
@@ -42,7 +42,7 @@ impl SymbolTable {
             let name = String::from_utf8_lossy(symbol.name_bytes().ok()?);
             // Assembly labels have no type. `$t`, `$x` and `.L1` mark places, not functions.
             let is_label = matches!(symbol.kind(), SymbolKind::Unknown | SymbolKind::Label)
-                && section.kind() == SectionKind::Text
+                && is_code(&section)
                 && !name.starts_with(['$', '.']);
             if name.is_empty() || !(symbol.kind() == SymbolKind::Text || is_label) {
                 return None;
@@ -114,6 +114,12 @@ impl SymbolTable {
     pub fn all(&self) -> &[Symbol] {
         &self.symbols
     }
+}
+
+/// Goes by the flags, since a separate debug file keeps its code sections without their bytes.
+pub fn is_code(section: &object::Section<'_, '_>) -> bool {
+    let SectionFlags::Elf { sh_flags, .. } = section.flags() else { return false };
+    sh_flags.contains(object::elf::SHF_EXECINSTR)
 }
 
 /// The stubs through which a 64-bit program calls libraries. They have no symbols of their own.

@@ -202,6 +202,43 @@ fn programs_and_libraries_resolve_at_any_base_whenever_their_records_come() {
 }
 
 #[test]
+fn stubs_and_assembly_labels_have_the_names_that_objdump_gives() {
+    const SOURCE: &str = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        __asm__(".text\n.globl untyped\nuntyped: nop; nop; ret");
+        int main(int count, char **arguments) { return puts(getenv(arguments[count - 1])); }
+    "#;
+    let desk = Desk::new(b"");
+    desk.write("linked.c", SOURCE);
+    desk.succeed("gcc -Wall -Wextra -Werror -no-pie linked.c -o linked");
+    desk.succeed("objcopy --only-keep-debug linked linked.debug");
+    let listing = desk.succeed("objdump -d linked").stdout;
+    let check = |name: &str, file: &str| {
+        let label = listing.lines().find_map(|line| line.strip_suffix(&format!(" <{name}>:")));
+        let address = u64::from_str_radix(label.expect(name), 16).unwrap();
+        desk.write("capture", astral(&[address]));
+        let folded = desk.succeed(&format!("prof export -f folded capture --elf {file}"));
+        assert_eq!(folded.stdout, format!("{name} 1\n"), "in {file}");
+    };
+    for name in ["_init", "getenv@plt", "puts@plt", "untyped", "main"] {
+        check(name, "linked");
+    }
+    for name in ["_init", "untyped", "main"] {
+        check(name, "linked.debug");
+    }
+}
+
+#[test]
+fn a_kernel_s_debug_file_alone_is_unverified_and_not_refused() {
+    let desk = Desk::new(&kernel_profile(&[(1, &["helper", "main"])]));
+    desk.succeed("objcopy --only-keep-debug kernel.elf kernel.debug");
+    let folded = desk.succeed("prof export -f folded capture --elf kernel.debug");
+    assert_eq!(folded.stdout, "main;leaf;helper 1\n");
+    folded.says(&["unverified"]);
+}
+
+#[test]
 fn without_mappings_a_program_is_found_by_its_name_and_no_other() {
     let stack = STATIC.stack(&["leaf", "main"], 0);
     let desk = Desk::new(&native(&KERNEL.header(0), |capture| {
