@@ -19,8 +19,9 @@ type Counts = BTreeMap<(String, bool), u64>;
 fn add(counts: &mut Counts, name: &str, in_kernel: bool, samples: u64) {
     let name = if name.starts_with('[') || name.starts_with("0x") || name.starts_with("0000") {
         "no name"
-    } else if name.ends_with("@plt") {
-        // perf 6.1 mixes up the names of the C library's stubs: objdump sides with ours.
+    } else if name.ends_with("@plt") || name == "_init" {
+        // perf 6.1 mixes up the names of stubs, and stretches `_init`, which has no size, over the
+        // first ones. objdump sides with ours.
         "stubs"
     } else {
         name
@@ -31,7 +32,9 @@ fn add(counts: &mut Counts, name: &str, in_kernel: bool, samples: u64) {
 }
 
 fn every_function_has_the_count_that_perf_report_gives() -> Result<()> {
-    let data = linux_perf::record(&paths::output("interop/perf")?, &["-g"], 5000, 2000)?;
+    // Bound at once, so that the lazy binder's entry never runs: perf would call it `_init` too.
+    let flags = ["-g", "-Wl,-z,now"];
+    let data = linux_perf::record(&paths::output("interop/perf")?, &flags, 5000, 2000)?;
     let table = linux_perf::command()?
         .args(["report", "--stdio", "--no-children", "-g", "none", "-F", "sample,sym", "-i"])
         .arg(&data)
