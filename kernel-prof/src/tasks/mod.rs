@@ -112,26 +112,33 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// mappings of its process or, as the first task of one, gets a copy of its parent's.
     pub fn task_created(&self, task: Task, parent: Option<u64>) {
         self.task_exited(task.id);
-        let mut info = self.join_process(task);
+        let known = parent.and_then(|id| self.live_task(id));
+        let mut info = match &known {
+            // A thread of its parent's process needs no search of the table.
+            Some((_, Entry { value: parent, .. })) if parent.process == task.process => {
+                TaskInfo { space: parent.space, ..self.new_life(task) }
+            }
+            _ => self.join_process(task),
+        };
+        let has_new_space = info.space == info.serial;
         if let Some(id) = parent {
             (info.parent, info.flags) = (id, HAS_PARENT);
-            let known = self.live_task(id);
             let process = known.as_ref().map_or(id, |(_, entry)| entry.value.process);
             let slot = known.as_ref().map(|&(slot, _)| slot);
             let followed_in = self.session_for_children(Task::new(id).in_process(process), slot);
             info.followed_in = followed_in as u32;
             if let Some((_, Entry { value: parent, .. })) = known {
                 info.name = parent.name;
-                if parent.process == task.process {
-                    info.space = parent.space;
-                } else if info.space == info.serial {
+                if has_new_space {
                     self.copy_details(parent.space, info.space, Detail::is_mapping);
                 }
             }
         }
         self.tasks().insert(task.id, &info);
-        // If the task found no room, nothing else would free the copy.
-        self.release_space(info.space);
+        if has_new_space && self.find_task(task.id).is_none() {
+            // The task found no room, so nothing else would free the copy.
+            self.release_space(info.space);
+        }
         self.registry.note_change();
     }
 
