@@ -34,4 +34,6 @@ pub mod symbols;
 #[cfg(feature = "analysis")]
 pub mod unwind;
 #[cfg(feature = "analysis")]
+mod utf16;
+#[cfg(feature = "analysis")]
 pub mod view;

@@ -9,18 +9,21 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
-use crate::terminal::Colours;
+use crate::terminal::{Colours, printable_json};
 
 /// Whether a result may be shown on a terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
     Text,
+    /// Text, which comes in pieces that split no character.
+    Json,
     Binary,
 }
 
 /// A buffered result. Dropped without [`Output::finish`], it leaves an existing file as it was.
 pub struct Output {
     destination: Destination,
+    content: Content,
     name: String,
 }
 
@@ -64,7 +67,7 @@ impl Output {
                     .help("name a file with -o, or redirect the output")
             );
         }
-        Ok(Self { destination, name })
+        Ok(Self { destination, content, name })
     }
 
     /// Whether what is written here may be coloured.
@@ -91,7 +94,11 @@ impl Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.destination.writer().and_then(|writer| writer.write(bytes));
+        let json = (self.content == Content::Json).then(|| str::from_utf8(bytes).ok()).flatten();
+        let written = self.destination.writer().and_then(|writer| match json {
+            Some(json) => writer.write_all(printable_json(json).as_bytes()).map(|()| bytes.len()),
+            None => writer.write(bytes),
+        });
         written.map_err(|error| self.named(&error))
     }
 

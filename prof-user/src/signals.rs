@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
+use nix::errno::Errno;
 use nix::libc::c_int;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
@@ -12,6 +13,10 @@ static COUNT: AtomicU32 = AtomicU32::new(0);
 extern "C" fn remember(signal: c_int) {
     LATEST.store(signal, Relaxed);
     COUNT.fetch_add(1, Relaxed);
+    // The thread may have just looked for a signal, and be about to block. This wakes it again.
+    let errno = Errno::last_raw();
+    nix::unistd::alarm::set(1);
+    Errno::set_raw(errno);
 }
 
 extern "C" fn only_interrupt(_: c_int) {}
@@ -20,7 +25,7 @@ extern "C" fn only_interrupt(_: c_int) {}
 fn install(signal: Signal, handler: SigHandler) -> Option<SigAction> {
     // Without SA_RESTART, so that a blocked call returns and its caller sees the request.
     let action = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
-    // SAFETY: the handlers of this module touch nothing but atomics.
+    // SAFETY: the handlers of this module use only atomics and `alarm`, which is signal-safe.
     unsafe { sigaction(signal, &action) }.ok()
 }
 

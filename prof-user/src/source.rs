@@ -118,14 +118,16 @@ fn connect(source: &Path) -> io::Result<OwnedFd> {
     }
     let path = text.strip_prefix("unix:").map_or(source, Path::new);
     let kind = fs::metadata(path)?.file_type();
-    if kind.is_socket() {
+    if kind.is_socket() || path != source {
         return Ok(UnixStream::connect(path)?.into());
     }
     if kind.is_dir() {
         return Err(io::ErrorKind::IsADirectory.into());
     }
-    // A serial port would otherwise wait here for a carrier. A pipe should wait for its writer.
-    let wait = if kind.is_fifo() { OFlag::empty() } else { OFlag::O_NONBLOCK };
+    // A serial port would otherwise wait here for a carrier, and a pipe for its writer. Only on
+    // Linux does a pipe that has had no writer yet not read as closed.
+    let must_wait = kind.is_fifo() && !cfg!(target_os = "linux");
+    let wait = if must_wait { OFlag::empty() } else { OFlag::O_NONBLOCK };
     Ok(File::options().read(true).custom_flags((wait | OFlag::O_NOCTTY).bits()).open(path)?.into())
 }
 

@@ -54,25 +54,37 @@ impl Colours {
     }
 }
 
-/// The text with control characters, and those that reorder a line or that XML forbids, escaped.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    fn needs_escape(character: char) -> bool {
-        character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-            || matches!(character, '\u{FFFE}' | '\u{FFFF}')
-    }
-    if !text.contains(needs_escape) {
+/// Control characters, and those that reorder a line or that XML forbids.
+fn needs_escape(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+        || matches!(character, '\u{FFFE}' | '\u{FFFF}')
+}
+
+fn escape(text: &str, is_unsafe: fn(char) -> bool, spell: fn(char) -> String) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);
     for character in text.chars() {
-        if needs_escape(character) {
-            escaped.extend(character.escape_default());
+        if is_unsafe(character) {
+            escaped.push_str(&spell(character));
         } else {
             escaped.push(character);
         }
     }
     Cow::Owned(escaped)
+}
+
+/// The text, with every character escaped that could command a terminal or break XML.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escape(text, needs_escape, |character| character.escape_default().collect())
+}
+
+/// The same for a piece of JSON, whose writer escapes only the characters below the space.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    let is_unsafe = |character| character > ' ' && needs_escape(character);
+    escape(json, is_unsafe, |character| format!("\\u{:04x}", u32::from(character)))
 }
 
 /// A count and its noun: `1 sample`, `2 samples`.
@@ -95,6 +107,12 @@ impl Notice {
 
     pub fn note(message: impl Into<String>) -> Self {
         Self { is_warning: false, message: message.into(), help: None }
+    }
+
+    /// The same, under the name of the file that it is about.
+    #[must_use]
+    pub fn about(&self, name: &str) -> Self {
+        Self { message: format!("{name}: {}", self.message), ..self.clone() }
     }
 
     pub fn print(&self) {

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use clap::error::{ContextKind, ErrorKind};
 
 use crate::{failure, guest};
 
@@ -74,13 +75,22 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<ExitCode> {
     refuse_absent_command()?;
-    let cli = Cli::parse();
+    let cli =
+        Cli::try_parse().unwrap_or_else(|error| mistyped_command(&error).unwrap_or(error).exit());
     match cli.command {
         None => Ok(cli.client.run()),
         Some(Command::Guest(command)) => command.run(),
         #[cfg(feature = "analysis")]
         Some(Command::Host(command)) => command.run().map(|()| ExitCode::SUCCESS),
     }
+}
+
+/// A mistyped command is taken for FILE, so the error is about the word after it.
+fn mistyped_command(error: &clap::Error) -> Option<clap::Error> {
+    let commands = <Command as clap::Subcommand>::augment_subcommands(clap::Command::new("prof"));
+    let about_command = commands.try_get_matches().err()?;
+    let has_suggestion = about_command.get(ContextKind::SuggestedSubcommand).is_some();
+    (error.kind() == ErrorKind::ArgumentConflict && has_suggestion).then_some(about_command)
 }
 
 fn refuse_absent_command() -> Result<(), failure::Failure> {

@@ -82,6 +82,7 @@ impl Dumper {
     pub fn write_text(&mut self, record: Record<'_>, out: &mut dyn Write) -> io::Result<()> {
         self.note_section(record);
         let line = match record {
+            Record::Restart => Line::new("[RESTART]"),
             Record::Header(header) => header_line(header),
             Record::Section(section) => {
                 let line = Line::new("[SECTION]").field("id", section.id);

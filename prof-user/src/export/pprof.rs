@@ -209,7 +209,7 @@ pub fn write(profile: &Profile, output: &mut dyn Write) -> io::Result<()> {
     builder.root.default_sample_type = ticks.name;
     builder.root.period_type = Some(period.map_or(ticks, |period| period.0));
     builder.root.period = period.map_or(1, |period| signed(period.1));
-    builder.root.duration_nanos = signed(profile.summary.duration_ns().unwrap_or(0));
+    builder.root.duration_nanos = signed(profile.duration_ns.unwrap_or(0));
 
     for (id, module) in (1..).zip(&profile.modules) {
         let mapping = builder.mapping(id, module);

@@ -15,16 +15,30 @@ impl<T> List<T> {
     }
 }
 
-pub(super) fn integer(text: &str) -> Result<u32, String> {
+pub(crate) fn integer(text: &str) -> Result<u32, String> {
+    up_to(text, u32::MAX.into()).map(|number| number as u32)
+}
+
+#[cfg(feature = "analysis")]
+pub(crate) fn wide_integer(text: &str) -> Result<u64, String> {
+    up_to(text, u64::MAX)
+}
+
+fn up_to(text: &str, most: u64) -> Result<u64, String> {
     let (digits, radix) = match text.as_bytes() {
         [b'0', b'x' | b'X', ..] => (&text[2..], 16),
         [b'0', _, ..] => (&text[1..], 8),
         _ => (text, 10),
     };
-    u32::from_str_radix(digits, radix).map_err(|error| match error.kind() {
-        IntErrorKind::PosOverflow => format!("{text} is out of range: the most is {}", u32::MAX),
-        _ => format!("`{text}` is not a number: write decimal (26), hex (0x1a) or octal (032)"),
-    })
+    match u64::from_str_radix(digits, radix).map_err(|error| *error.kind()) {
+        Ok(number) if number <= most => Ok(number),
+        Ok(_) | Err(IntErrorKind::PosOverflow) => {
+            Err(format!("{text} is out of range: the most is {most}"))
+        }
+        Err(_) => {
+            Err(format!("`{text}` is not a number: write decimal (26), hex (0x1a) or octal (032)"))
+        }
+    }
 }
 
 pub(super) fn integers(text: &str) -> Result<List<u32>, String> {

@@ -38,7 +38,7 @@ pub fn percent(part: u64, whole: u64) -> f64 {
 }
 
 /// The likely cause, if a capture has no samples at all.
-pub fn no_samples(summary: &Summary) -> Option<Failure> {
+pub(super) fn no_samples(summary: &Summary) -> Option<Failure> {
     let (cause, fix) = match summary.totals {
         _ if summary.samples > 0 => return None,
         _ if summary.damaged_stretches > 0 => {
@@ -64,15 +64,23 @@ pub fn no_samples(summary: &Summary) -> Option<Failure> {
     Some(Failure::new(format!("0 samples: {cause}")).help(fix))
 }
 
-/// A warning for each of the first few damaged stretches.
+/// A warning for each of the first few damaged stretches of the latest capture.
 pub fn damage_notices(summary: &Summary) -> Vec<Notice> {
-    let stretches = summary.damage.iter().map(|damage| {
+    let (kept, count) = summary.latest_damage();
+    let stretches = kept.iter().map(|damage| {
         let cost = damage.samples.map(|samples| format!(" ({} lost)", counted(samples, "sample")));
         format!("damage at byte {}: {}{}", damage.offset, damage.cause, cost.unwrap_or_default())
     });
-    let more = summary.damaged_stretches - summary.damage.len() as u64;
+    let more = count - kept.len() as u64;
     let more = (more > 0).then(|| format!("damage in {}", counted(more, "more place")));
     stretches.chain(more).map(|message| Notice { is_warning: true, message, help: None }).collect()
+}
+
+/// A cut between two frames leaves no damage, and shows only in this way.
+pub fn unended_notice(summary: &Summary, format: Format) -> Option<Notice> {
+    (format == Format::Native && summary.lacks_an_end()).then(|| {
+        Notice::note("the stream has no end record: it was still running, or the file is cut short")
+    })
 }
 
 pub(super) fn notices(profile: &Profile, walks: &Walks) -> Vec<Notice> {

@@ -172,6 +172,7 @@ impl Sink for Collector {
         self.summary.record(record);
         match record {
             Record::Bin(bin) => self.bin(bin),
+            Record::Restart => self.first_time = None,
             Record::Header(header) => self.header(header),
             Record::Task(task) => _ = self.boot().tasks.insert(task.serial, task.clone()),
             Record::Arguments { serial, arguments } => {

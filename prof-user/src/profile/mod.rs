@@ -8,6 +8,7 @@ mod placing;
 mod resolve;
 mod selection;
 mod sieve;
+mod spans;
 mod summary;
 mod tables;
 mod tally;
@@ -15,7 +16,7 @@ mod tally;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub use advice::{damage_notices, no_samples, percent};
+pub use advice::{damage_notices, percent, unended_notice};
 pub use collect::Collector;
 pub use selection::{Idle, Selection, TimeRange};
 pub use sieve::Sieve;

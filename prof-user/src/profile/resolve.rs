@@ -95,7 +95,7 @@ impl Collector {
         let stacks = ids.into_values().into_iter().map(Vec::into_boxed_slice).collect();
         let mut profile = Profile {
             summary: self.summary.clone(),
-            duration_ns: self.duration_ns(selection),
+            duration_ns: self.summary.duration_of(|event| is_chosen[event], self.time),
             event,
             modules: tables.modules,
             functions: tables.functions,
@@ -158,11 +158,6 @@ impl Collector {
             true if functions_only => Depth::Symbols,
             true => Depth::Lines,
         }
-    }
-
-    fn duration_ns(&self, selection: &Selection) -> Option<u64> {
-        let whole = self.summary.duration_of(|event| selection.admits_section(event))?;
-        Some(self.time.map_or(whole, |range| range.end.min(whole).saturating_sub(range.start)))
     }
 
     /// The admitted tasks, oldest first, and the owner in each of the circumstances.

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{EventSummary, Summary, Task};
 use crate::failure::Failure;
+use crate::guest::number;
 use crate::record::{Event, Space};
 use crate::terminal::Notice;
 
@@ -13,22 +14,22 @@ use crate::terminal::Notice;
 #[command(next_help_heading = "Filters")]
 pub struct Selection {
     /// Only these processes
-    #[arg(long, value_name = "ID,..", value_delimiter = ',', value_parser = parse_id)]
+    #[arg(long, value_name = "ID,..", value_delimiter = ',', value_parser = number::wide_integer)]
     pub pid: Vec<u64>,
     /// Only these tasks
-    #[arg(long, value_name = "ID,..", value_delimiter = ',', value_parser = parse_id)]
+    #[arg(long, value_name = "ID,..", value_delimiter = ',', value_parser = number::wide_integer)]
     pub tid: Vec<u64>,
     /// Only tasks with these names
     #[arg(long, value_name = "NAME,..", value_delimiter = ',')]
     pub comm: Vec<String>,
     /// Only these CPUs
-    #[arg(long, value_name = "CPU,..", value_delimiter = ',')]
+    #[arg(long, value_name = "CPU,..", value_delimiter = ',', value_parser = number::integer)]
     pub cpu: Vec<u32>,
     /// The event to show, of several [default: the first with samples]
     #[arg(long, value_name = "NAME")]
     pub event: Option<String>,
     /// Only this section, as given to `prof start`
-    #[arg(long, value_name = "ID", value_parser = parse_id)]
+    #[arg(long, value_name = "ID", value_parser = number::wide_integer)]
     pub section: Option<u64>,
     /// Only this stretch, counted from the first sample: 1.5..3, 200ms.., ..10s
     #[arg(long, value_name = "START..END")]
@@ -62,10 +63,6 @@ pub enum Idle {
     Hide,
     /// With their stacks, under [idle]
     Stacks,
-}
-
-fn parse_id(text: &str) -> Result<u64, std::num::ParseIntError> {
-    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16))
 }
 
 /// Nanoseconds after the first sample. The end is excluded.
@@ -133,6 +130,13 @@ impl Selection {
         self.section.is_none_or(|id| id == u64::from(event.section))
     }
 
+    /// Whether the event and the section that were asked for have appeared.
+    pub fn has_appeared_in(&self, summary: &Summary) -> bool {
+        let is_wanted =
+            |of: &EventSummary| self.admits_section(of) && self.admits_event(&of.event.name);
+        summary.events.iter().any(is_wanted)
+    }
+
     /// The one event to show: ticks of different events measure different things.
     pub(super) fn choose_event(
         &self,
@@ -174,7 +178,7 @@ impl Selection {
         {
             notices.push(Notice::warning(
                 format!("{} has several periods here, so its ticks are not alike", chosen.name),
-                "look at one section at a time with --section",
+                "look at one capture, or one --section, at a time",
             ));
         }
         Ok(chosen)

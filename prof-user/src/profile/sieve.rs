@@ -54,6 +54,10 @@ impl Sink for Sieve<'_> {
                 self.section.clone_from(section);
                 return self.next.record(record);
             }
+            Record::Restart => {
+                self.first_time = None;
+                return self.next.record(record);
+            }
             Record::Task(task) if !self.selection.comm.is_empty() => {
                 self.names.insert(task.serial, task.name.clone());
                 return self.next.record(record);

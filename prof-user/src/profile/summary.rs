@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kernel_prof::abi::KIND_TIMED;
 
+use super::TimeRange;
+use super::spans::Spans;
 use crate::input::Format;
 use crate::record::{Damage, End, Event, Header, Record, Sample, Segment, Sink, Space, Totals};
 
-/// How many damaged stretches are kept to be shown. All are counted.
+/// How many damaged stretches of each capture are kept to be shown. All are counted.
 const KEPT_DAMAGE: usize = 8;
 
 /// A sink that counts records.
@@ -36,7 +38,7 @@ pub struct Summary {
     /// Samples that damage cost, with one for each stretch whose cost is unknown.
     pub damaged: u64,
     pub damaged_stretches: u64,
-    /// The first few.
+    /// The first few of each capture.
     pub damage: Vec<Damage>,
     /// The sum over the streams that were read to their end.
     pub totals: Option<Totals>,
@@ -47,7 +49,12 @@ pub struct Summary {
     pub mapping_records: u64,
     pub unknown_records: u64,
     pub console_bytes: u64,
-    capture: u32,
+    before: Before,
+    spans: Spans,
+    /// Samples have come since the last end record.
+    is_unended: bool,
+    /// An earlier stream of this capture had no end record.
+    was_unended: bool,
     section: u32,
     /// For each event of the current section, its index in `events`.
     current: Vec<usize>,
@@ -58,26 +65,54 @@ pub struct Summary {
     last_cpu: Option<u32>,
 }
 
+/// The counts at the start of the latest capture.
+#[derive(Clone, Copy, Debug, Default)]
+struct Before {
+    samples: u64,
+    damaged_stretches: u64,
+    kept_damage: usize,
+}
+
 #[derive(Clone, Debug)]
 pub struct EventSummary {
-    /// Which of the summed captures it belongs to.
-    capture: u32,
     pub section: u32,
     pub event: Event,
     pub randomised: Option<bool>,
     pub samples: u64,
-    /// The earliest and the latest sample.
-    pub times_ns: Option<(u64, u64)>,
 }
 
 impl Summary {
     /// What follows comes from another capture, with a clock and sections of its own.
     pub fn next_capture(&mut self) {
-        self.capture += 1;
+        self.next_stream();
+        let Self { samples, damaged_stretches, .. } = *self;
+        self.before = Before { samples, damaged_stretches, kept_damage: self.damage.len() };
+        self.was_unended = false;
         self.section = 0;
-        self.lost_in_stream = 0;
         self.current.clear();
         self.known.clear();
+    }
+
+    fn next_stream(&mut self) {
+        self.spans.next_stream();
+        self.was_unended |= std::mem::take(&mut self.is_unended);
+        self.lost_in_stream = 0;
+    }
+
+    /// The samples of the latest capture alone.
+    pub fn latest_samples(&self) -> u64 {
+        self.samples - self.before.samples
+    }
+
+    /// The first few damaged stretches of the latest capture, and how many it has in all.
+    pub(super) fn latest_damage(&self) -> (&[Damage], u64) {
+        let count = self.damaged_stretches - self.before.damaged_stretches;
+        (&self.damage[self.before.kept_damage..], count)
+    }
+
+    /// Whether a stream of the latest capture stops without an end record.
+    pub(super) fn lacks_an_end(&self) -> bool {
+        self.is_unended || self.was_unended
     }
 
     /// The index in `events` of the current section's event with this index.
@@ -104,14 +139,7 @@ impl Summary {
             *index = next;
             let is_timed = event.code.is_some_and(|(kind, _)| kind == KIND_TIMED);
             let (event, randomised) = (event.clone(), randomised.filter(|_| is_timed));
-            self.events.push(EventSummary {
-                capture: self.capture,
-                section,
-                event,
-                randomised,
-                samples: 0,
-                times_ns: None,
-            });
+            self.events.push(EventSummary { section, event, randomised, samples: 0 });
         }
         *index
     }
@@ -123,19 +151,16 @@ impl Summary {
 
     /// The time that the sections span, without the pauses between them.
     pub fn duration_ns(&self) -> Option<u64> {
-        self.duration_of(|_| true)
+        self.duration_of(|_| true, None)
     }
 
-    pub(super) fn duration_of(&self, chosen: impl Fn(&EventSummary) -> bool) -> Option<u64> {
-        let mut sections: BTreeMap<(u32, u32), (u64, u64)> = BTreeMap::new();
-        for event in self.events.iter().filter(|event| chosen(event)) {
-            if let Some((first, last)) = event.times_ns {
-                let span = sections.entry((event.capture, event.section)).or_insert((first, last));
-                *span = (span.0.min(first), span.1.max(last));
-            }
-        }
-        let spans = sections.values().map(|(first, last)| last - first);
-        spans.reduce(u64::saturating_add).filter(|_| !self.header.raw_times)
+    /// The same, of the sections that have an event with a chosen index, and within `range`.
+    pub(super) fn duration_of(
+        &self,
+        is_chosen: impl Fn(usize) -> bool,
+        range: Option<TimeRange>,
+    ) -> Option<u64> {
+        self.spans.total(is_chosen, range).filter(|_| !self.header.raw_times)
     }
 
     #[inline]
@@ -143,6 +168,7 @@ impl Summary {
         let index = self.event_index(event);
         add(&mut self.events[index].samples, samples);
         add(&mut self.samples, samples);
+        self.is_unended = true;
         add(&mut self.user, if space == Space::User { samples } else { 0 });
         if cpu != self.last_cpu {
             self.last_cpu = cpu;
@@ -155,8 +181,7 @@ impl Summary {
     pub(super) fn sample(&mut self, sample: &Sample) {
         let index = self.count(sample.event, sample.stack.space(), sample.cpu, 1);
         if let Some(time) = sample.time_ns {
-            let span = self.events[index].times_ns.get_or_insert((time, time));
-            *span = (span.0.min(time), span.1.max(time));
+            self.spans.add(self.section, index, time);
         }
         self.idle += u64::from(sample.idle);
         self.masked += u64::from(sample.masked);
@@ -177,6 +202,7 @@ impl Summary {
         // A loss record may itself have been damaged on the line.
         add(&mut self.lost, totals.lost.saturating_sub(self.lost_in_stream));
         self.lost_in_stream = 0;
+        self.is_unended = false;
         let sum = self.totals.get_or_insert_default();
         add(&mut sum.taken, totals.taken);
         add(&mut sum.delivered, totals.delivered);
@@ -195,6 +221,7 @@ fn add(sum: &mut u64, count: u64) {
 impl Sink for Summary {
     fn record(&mut self, record: Record<'_>) {
         match record {
+            Record::Restart => self.next_stream(),
             Record::Header(header) => self.header.clone_from(header),
             Record::Section(section) => {
                 self.section = section.id;
@@ -217,7 +244,7 @@ impl Sink for Summary {
             Record::Damage(damage) => {
                 add(&mut self.damaged, damage.samples.unwrap_or(1));
                 self.damaged_stretches += 1;
-                if self.damage.len() < KEPT_DAMAGE {
+                if self.latest_damage().0.len() < KEPT_DAMAGE {
                     self.damage.push(damage.clone());
                 }
             }

@@ -25,6 +25,8 @@ impl<F: FnMut(Record<'_>)> Sink for F {
 /// Borrowed, so that a reader can fill one [`Sample`] again and again without allocating.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
+    /// Another stream follows, perhaps of another boot. Its times need not continue those before.
+    Restart,
     Header(&'a Header),
     Section(&'a Section),
     Sample(&'a Sample),

@@ -16,6 +16,7 @@ use super::demangle;
 use super::table::{SymbolTable, is_code, map_line};
 use crate::failure::Failure;
 use crate::record::Arch;
+use crate::utf16::{Utf16, is_utf16};
 
 type Dwarf = addr2line::Context<EndianSlice<'static, RunTimeEndian>>;
 
@@ -65,7 +66,7 @@ impl Image {
         let mut image = Self {
             path: path.to_owned(),
             data,
-            map: if is_elf { "" } else { leading_text(data) },
+            map: if is_elf { "" } else { map_text(data) },
             elf: None,
             debug: None,
             symbols: OnceCell::new(),
@@ -242,8 +243,22 @@ impl fmt::Debug for Image {
     }
 }
 
-fn leading_text(data: &[u8]) -> &str {
-    str::from_utf8(data).or_else(|error| str::from_utf8(&data[..error.valid_up_to()])).unwrap_or("")
+/// A map as it was saved: perhaps as UTF-16, or among console text that is not UTF-8.
+fn map_text(data: &'static [u8]) -> &'static str {
+    if data.len() as u64 > MAX_EXPANDED_SIZE / 2 {
+        return str::from_utf8(data).unwrap_or_default();
+    }
+    if is_utf16(data) {
+        return String::from_utf8_lossy(&Utf16::default().convert(data)).into_owned().leak();
+    }
+    str::from_utf8(data).unwrap_or_else(|_| {
+        // Only a full address counts, or a binary file could pass for a map by chance.
+        let has_address = |line: &&[u8]| {
+            line.get(..8).is_some_and(|start| start.iter().all(u8::is_ascii_hexdigit))
+        };
+        let lines = data.split_inclusive(|&byte| byte == b'\n').filter(has_address);
+        lines.map(String::from_utf8_lossy).collect::<String>().leak()
+    })
 }
 
 pub(crate) fn section_bytes(elf: &object::File<'static>, name: &str) -> Option<&'static [u8]> {

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::io::{self, Write};
+use std::path::Path;
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{self, Direction, Options};
 use rustc_hash::FxBuildHasher;
 
 use crate::export::folded::{self, frame_name};
+use crate::input::display_name;
 use crate::profile::{Function, FunctionKind, Profile};
 use crate::record::Space;
+use crate::symbols::base_name;
 use crate::terminal::{counted, printable};
 
 // inferno hides these suffixes. They keep a kernel function apart from a program's of the same
@@ -72,10 +75,17 @@ fn colour(frame: &str) -> Color {
     }
 }
 
+/// A picture gets passed around, so its title does not show where the captures were kept.
+pub fn title(captures: &[&Path], separator: &str) -> String {
+    let names = captures.iter().map(|path| base_name(&display_name(path)).to_owned());
+    names.collect::<Vec<_>>().join(separator)
+}
+
 fn options<'a>(style: &Style, name: &str, subtitle: &str) -> Options<'a> {
     let mut options = Options::default();
     options.title = printable(style.title.as_deref().unwrap_or(name)).into_owned();
     options.subtitle = Some(printable(subtitle).into_owned());
+    options.count_name = "ticks".to_owned();
     options.bgcolors = Some(BackgroundColor::Grey);
     options.direction = if style.reverse { Direction::Inverted } else { Direction::Straight };
     options

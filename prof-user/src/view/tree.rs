@@ -25,14 +25,17 @@ struct Node {
     children: Vec<usize>,
 }
 
-/// The tree's rows in reading order, without branches below `min_percent`.
+/// The smallest branch, as a share of the tree, unless another limit is given.
+const MIN_PERCENT_OF_TREE: f64 = 0.5;
+
+/// The tree's rows in reading order, without branches below `min_percent` of the profile.
 ///
 /// With `focus`, the roots are the functions of that name.
 pub fn rows(
     profile: &Profile,
     direction: Direction,
     focus: Option<&str>,
-    min_percent: f64,
+    min_percent: Option<f64>,
 ) -> Result<Vec<Row>> {
     let is_root: Vec<bool> = (profile.functions.iter())
         .map(|function| focus.is_none_or(|name| answers_to(&function.name, name)))
@@ -44,8 +47,10 @@ pub fn rows(
                 .help("prof report lists the functions that have samples")
         );
     }
-    let (ticks, mut rows) = (profile.ticks(), Vec::new());
-    let mut waiting = vec![(0, 0)];
+    let in_tree = nodes[0].children.iter().map(|&root| nodes[root].total).sum();
+    let (min_percent, ticks) =
+        min_percent.map_or((MIN_PERCENT_OF_TREE, in_tree), |given| (given, profile.ticks()));
+    let (mut rows, mut waiting) = (Vec::new(), vec![(0, 0)]);
     while let Some((index, level)) = waiting.pop() {
         let Node { function, own, total, mut children } = std::mem::take(&mut nodes[index]);
         if level > 0 {

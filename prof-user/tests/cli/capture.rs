@@ -1,7 +1,9 @@
 //! Makes up captures.
 
 use prof_user::export::native::Writer;
-use prof_user::record::{End, Event, Header, Record, Sample, Section, Segment, Sink, Space, Task};
+use prof_user::record::{
+    End, Event, Header, Record, Sample, Section, Segment, Sink, Space, Task, Totals,
+};
 
 use crate::program::KERNEL;
 
@@ -43,13 +45,18 @@ pub fn clock(period_us: u64) -> Event {
 pub struct Native<'a> {
     writer: Writer<&'a mut Vec<u8>>,
     now: u64,
+    /// The samples since the last end record.
+    unended: u64,
 }
 
 pub fn native(header: &Header, fill: impl FnOnce(&mut Native<'_>)) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let mut capture = Native { writer: Writer::new(&mut bytes), now: 5_000_000_000 };
+    let mut capture = Native { writer: Writer::new(&mut bytes), now: 5_000_000_000, unended: 0 };
     capture.record(Record::Header(header)).section(0, &[clock(1000)]);
     fill(&mut capture);
+    if capture.unended > 0 {
+        capture.record(Record::End(Totals { taken: capture.unended, ..Totals::default() }));
+    }
     capture.writer.finish().unwrap();
     bytes
 }
@@ -65,6 +72,11 @@ pub fn kernel_profile(stacks: &[(usize, &[&str])]) -> Vec<u8> {
 
 impl Native<'_> {
     pub fn record(&mut self, record: Record<'_>) -> &mut Self {
+        match record {
+            Record::End(_) => self.unended = 0,
+            Record::Sample(_) => self.unended += 1,
+            _ => {}
+        }
         self.writer.record(record);
         self
     }
@@ -77,7 +89,7 @@ impl Native<'_> {
         for _ in 0..count {
             sample.time_ns = Some(self.now);
             self.now += 1_000_000;
-            self.writer.record(Record::Sample(&sample));
+            self.record(Record::Sample(&sample));
         }
         self
     }

@@ -60,3 +60,14 @@ fn the_differential_graph_is_blue_for_better_red_for_worse_and_white_for_noise()
     assert!(better[2] > better[0] && worse[0] > worse[2], "{better:?} {worse:?}");
     assert!(noise.iter().all(|&part| part == noise[0]), "{noise:?}");
 }
+
+#[test]
+fn the_output_file_takes_the_table() {
+    let desk = two_builds();
+    assert_eq!(desk.succeed(&format!("{DIFF} --json -o table")).stdout, "");
+    assert_eq!(desk.text("table"), desk.succeed(&format!("{DIFF} --json")).stdout);
+    desk.fail(&format!("{DIFF} -o new"), &["is an input"]);
+    for clash in ["--flamegraph -", "--flamegraph table -o table"] {
+        assert_eq!(desk.run(&format!("{DIFF} {clash}")).status, Some(2), "{clash}");
+    }
+}

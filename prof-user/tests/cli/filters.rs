@@ -22,6 +22,7 @@ fn each_filter_keeps_exactly_its_samples() {
         ("--comm worker", "mid 2\n"),
         ("--comm sh", "leaf 1\n"),
         ("--cpu 3", "mid 2\n"),
+        ("--cpu 0x3 --tid 013", "mid 2\n"),
         ("--pid 10 --cpu 0", "leaf 1\n"),
         ("--user", "0x1234 4\n"),
         ("--kernel", "leaf 1\nmid 2\n"),

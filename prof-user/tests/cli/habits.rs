@@ -132,3 +132,33 @@ fn top_prints_tables_when_it_has_no_terminal() {
         "{shown}"
     );
 }
+
+#[cfg(feature = "top")]
+#[test]
+fn top_warns_waits_for_a_section_and_fails_if_nothing_passes() {
+    use crate::capture::{clock, in_kernel, native};
+    use crate::program::KERNEL;
+
+    let desk = desk();
+    desk.succeed("prof top - < capture").says(&["no file covers"]);
+    desk.fail("prof top - --cpu 9 < capture", &["passes the filters"]);
+    desk.fail("prof top - --section 7 < capture", &["section 7"]);
+    let later = native(&KERNEL.header(0), |capture| {
+        capture.section(7, &[clock(1000)]).add(3, in_kernel(&["mid"]));
+    });
+    desk.write("later", later);
+    let line = "(cat capture; sleep 0.5; cat later) | prof top - --section 7 --interval 0.05";
+    assert!(desk.succeed(line).stdout.contains("the last 3 samples"));
+}
+
+#[test]
+fn a_flag_without_effect_and_a_mistyped_command_are_bad_usage() {
+    let desk = desk();
+    for (line, word) in [
+        ("export -f speedscope capture --task-names", "-f folded only"),
+        ("export -f folded capture --module kernel.elf", "-f gmon"),
+        ("reprot capture", "'report'"),
+    ] {
+        desk.prof(line).fails_with(2, word);
+    }
+}

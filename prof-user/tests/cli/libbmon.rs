@@ -74,6 +74,7 @@ fn threads_and_forked_children_are_counted() {
     for mode in ["thread", "fork"] {
         run(&folder, mode).ok();
         assert_hot(&folder, "bmon.out", &["hot line", "second line"]);
+        std::fs::remove_file(folder.path("bmon.out")).unwrap();
     }
     // It passes for an old kernel, on which threads need the other timer.
     Ran::of(&mut folder.command("setarch", "--uname-2.6 ./a.out thread")).ok();

@@ -15,6 +15,7 @@ use nix::sys::stat::Mode;
 use nix::sys::termios::{self, BaudRate, OutputFlags, Termios};
 use nix::unistd::{Pid, mkfifo};
 
+use crate::desk::Desk;
 use crate::folder::Folder;
 
 struct Pty {
@@ -200,4 +201,33 @@ fn recv_that_gets_nothing_keeps_the_old_capture() {
     folder.prof("recv saved -o saved").fails_with(1, "is an input");
     folder.prof("recv - --baud 9600 -o saved").fails_with(1, "--baud is for serial ports");
     assert_eq!(folder.read("saved"), b"kept");
+}
+
+#[test]
+fn recv_replaces_an_old_capture_only_with_samples() {
+    let desk = Desk::new(&records());
+    desk.write("saved", "kept");
+    let line = "mkdir held; echo login: | TMPDIR=held prof recv - -o saved";
+    let ran = desk.run(line);
+    ran.fails_with(1, "saved is as it was");
+    assert_eq!(desk.text("saved"), "kept");
+    assert_eq!(desk.succeed("cat held/*").stdout, "login:\n");
+
+    desk.succeed("(echo login:; sleep 0.2; cat capture) | prof recv - -o saved");
+    assert_eq!(desk.read("saved"), [b"login:\n", &records()[..]].concat());
+    desk.succeed("printf kept > log; prof recv - -o - < capture >> log");
+    assert_eq!(desk.read("log"), [b"kept", &records()[..]].concat());
+    desk.fail("prof recv unix:capture -o capture", &["cannot open unix:capture"]);
+    assert_eq!(desk.read("capture"), records());
+}
+
+#[test]
+fn recv_waits_for_a_pipe_s_writer_but_not_past_its_duration() {
+    let folder = Folder::new();
+    mkfifo(&folder.path("pipe"), Mode::S_IRWXU).unwrap();
+    folder.prof("recv pipe --duration 0.1 -o saved").fails_with(1, "nothing came");
+    let receiver = start(&folder, "recv pipe -o saved");
+    std::thread::sleep(Duration::from_millis(300));
+    fs::write(folder.path("pipe"), records()).unwrap();
+    assert_saved(&folder, receiver);
 }

@@ -18,6 +18,7 @@ mod live;
 mod native;
 mod perf;
 mod program;
+mod several;
 mod stacks;
 mod symbols;
 mod tasks;

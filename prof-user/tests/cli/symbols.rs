@@ -105,7 +105,9 @@ fn a_system_map_names_a_moved_kernel() {
     let desk = Desk::new(&moved_kernel(0x20_0000));
     let map = "nm -n kernel.elf | grep -v ' in_'";
     desk.succeed(&format!("{map} > System.map; {map} | sed 's/$/\\t[module]\\r/' > kallsyms"));
-    for map in ["System.map", "kallsyms"] {
+    desk.succeed("iconv -t UTF-16 kallsyms > wide");
+    desk.succeed(r"{ printf 'caf\351\n'; sed 's/ f$/ \xff/' System.map; } > latin");
+    for map in ["System.map", "kallsyms", "wide", "latin"] {
         let folded = desk.succeed(&format!("prof export -f folded capture --elf {map}"));
         assert_eq!(folded.stdout, "main;leaf 1\n");
     }

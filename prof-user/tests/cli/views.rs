@@ -89,7 +89,7 @@ fn names_stay_text_in_every_output() {
     if cfg!(feature = "flamegraph") {
         let svg = output("flamegraph --task-names --title '<script>'");
         assert!(!svg.contains("<script>") && !svg.contains('\x1b'));
-        assert_eq!(svg.matches("[2J\\n 12 (5 samples, 100.00%)</title>").count(), 2);
+        assert_eq!(svg.matches("[2J\\n 12 (5 ticks, 100.00%)</title>").count(), 2);
     }
 }
 
@@ -113,6 +113,27 @@ fn the_flame_graph_colours_kernel_and_user_frames_apart() {
     }));
     desk.succeed(&format!("prof flamegraph capture --elf kernel.elf --elf {} -o out", STATIC.path));
     let svg = desk.text("out");
-    let (kernel, user) = (fill(&svg, "leaf (3 samples, 75.00%)"), fill(&svg, "mid (4 samples"));
+    let (kernel, user) = (fill(&svg, "leaf (3 ticks, 75.00%)"), fill(&svg, "mid (4 ticks"));
     assert!(kernel[0] > kernel[2] + 100 && user[2] > user[0] + 50, "{kernel:?} {user:?}");
+}
+
+#[test]
+fn a_tree_grows_from_a_function_however_rare() {
+    let desk = Desk::new(&kernel_profile(&[(999, &["leaf", "main"]), (1, &["mid", "main"])]));
+    assert_eq!(desk.rows("--tree callers --function mid"), ["mid 1 1", " main 0 1"]);
+    assert_eq!(desk.rows("--tree callers"), ["leaf 999 999", " main 0 999"]);
+}
+
+#[test]
+fn json_holds_no_character_that_could_command_a_terminal() {
+    const NAME: &str = "a\u{7F}\u{9B}\u{202E}é";
+    let named = task(1, NAME);
+    let desk = Desk::new(&native(&KERNEL.header(0), |capture| {
+        capture.record(Record::Task(&named)).add(1, of(&named, in_kernel(&["leaf"])));
+    }));
+    assert_eq!(desk.json("prof report capture --by task --json")["rows"][0]["name"], NAME);
+    for command in ["report --by task --json", "export -f speedscope", "export -f firefox"] {
+        let json = desk.succeed(&format!("prof {command} capture")).stdout;
+        assert!(json.contains(r"a\u007f\u009b\u202eé"), "{command}: {json}");
+    }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::capture::ProfileArgs;
+use super::capture::{DEFAULT_CAPTURE, ProfileArgs};
 use crate::annotate::{self, Listing, SourceFile, bprof};
 use crate::failure::Failure;
 use crate::output::{Content, Output};
@@ -101,17 +101,16 @@ impl Args {
                 || self.bprof
                 || function.is_some()
                 || text.contains('/')
-                || text == "prof.data"
+                || text == DEFAULT_CAPTURE
             {
                 captures.push(word);
             } else {
                 function = Some(text);
             }
         }
-        let has_none = captures.is_empty() || *captures == [Path::new("prof.data")];
-        if has_none {
+        if captures.is_empty() {
             let Some(default) =
-                ["prof.data", "bmon.out"].into_iter().find(|name| Path::new(name).exists())
+                [DEFAULT_CAPTURE, "bmon.out"].into_iter().find(|name| Path::new(name).exists())
             else {
                 let named = function.map(|name| format!("there is no file {name}, and "));
                 bail!(

@@ -2,23 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::failure::Failure;
 use crate::input::{self, Format, Hints};
-use crate::profile::{Collector, Detail, Profile, Selection, Sieve, damage_notices};
-use crate::record::Sink;
+use crate::profile::{
+    Collector, Detail, Profile, Selection, Sieve, Summary, damage_notices, unended_notice,
+};
+use crate::record::{Record, Sink, Totals};
 use crate::symbols::{ElfArgument, Library};
 use crate::terminal::Notice;
 
+pub const DEFAULT_CAPTURE: &str = "prof.data";
+
 #[derive(Debug, clap::Args)]
 pub struct CaptureArgs {
-    /// The capture, or - for standard input. Several are summed
-    #[arg(value_name = "CAPTURE", default_value = "prof.data")]
+    /// The capture, or - for standard input. Several are summed [default: prof.data]
+    #[arg(value_name = "CAPTURE")]
     pub captures: Vec<PathBuf>,
     /// The capture's format, if its content leaves a doubt
     #[arg(long, value_name = "FORMAT")]
     pub input_format: Option<Format>,
+    /// The command reads other captures too, so messages must say which is meant.
+    #[arg(skip)]
+    pub has_company: bool,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -26,8 +33,8 @@ pub struct CaptureArgs {
 pub struct SymbolArgs {
     /// The kernel, a program, a System.map or a kallsyms file. May be repeated
     ///
-    /// BASE is the hexadecimal address at which the file's first page ran. It is needed only if the
-    /// file was moved and the capture does not say where.
+    /// BASE is the hexadecimal address at which the file's first page ran; for a map, the page of
+    /// its first function. It is needed only if the file was moved and the capture does not say where.
     #[arg(long, value_name = "FILE[@BASE]")]
     pub elf: Vec<ElfArgument>,
     /// A copy of the guest's files, for programs and libraries
@@ -61,27 +68,46 @@ pub struct ProfileArgs {
 
 impl CaptureArgs {
     pub fn paths(&self) -> Vec<&Path> {
-        self.captures.iter().map(PathBuf::as_path).collect()
+        match self.captures.as_slice() {
+            [] => vec![Path::new(DEFAULT_CAPTURE)],
+            named => named.iter().map(PathBuf::as_path).collect(),
+        }
     }
 
     /// How a heading names the captures.
     pub fn name(&self) -> String {
-        self.captures.iter().map(|path| input::display_name(path)).collect::<Vec<_>>().join(" + ")
+        self.paths().into_iter().map(input::display_name).collect::<Vec<_>>().join(" + ")
     }
 
-    /// Reads every capture, and warns of damage.
-    pub fn collect(&self, pointer_size: Option<usize>, collector: &mut Collector) -> Result<()> {
+    /// Says what was wrong with the capture that has just been read, even if the reading failed.
+    pub fn warn(&self, path: &Path, format: Option<Format>, summary: &Summary) {
+        let mut notices = damage_notices(summary);
+        if let (Some(format), true) = (format, notices.is_empty()) {
+            notices.extend(unended_notice(summary, format));
+        }
+        let is_summed = self.captures.len() > 1;
+        if is_summed && format.is_some() && summary.latest_samples() == 0 {
+            notices.push(Notice::warning("it has no samples", "prof info shows what it holds"));
+        }
+        for notice in notices {
+            match is_summed || self.has_company {
+                true => notice.about(&input::display_name(path)).print(),
+                false => notice.print(),
+            }
+        }
+    }
+
+    fn collect(&self, pointer_size: Option<usize>, collector: &mut Collector) -> Result<()> {
         let hints = Hints { format: self.input_format, pointer_size };
-        let read = self.captures.iter().enumerate().try_for_each(|(index, path)| {
+        for (index, path) in self.paths().into_iter().enumerate() {
             if index > 0 {
                 collector.next_capture();
             }
-            let format = input::read(path, hints, collector)?;
-            collector.summary.format.get_or_insert(format);
-            Ok(())
-        });
-        damage_notices(&collector.summary).iter().for_each(Notice::print);
-        read
+            let format = input::read(path, hints, collector);
+            self.warn(path, format.as_ref().ok().copied(), &collector.summary);
+            collector.summary.format.get_or_insert(format?);
+        }
+        Ok(())
     }
 
     /// The profile, which has samples, with its notices not yet printed.
@@ -92,14 +118,15 @@ impl CaptureArgs {
         detail: Detail,
     ) -> Result<Profile> {
         let mut library = symbols.library()?;
-        if self.captures.iter().any(|path| input::is_perf_file(path)) {
+        if self.paths().into_iter().any(input::is_perf_file) {
             library.expect_host_kernel();
         }
         let mut collector = Collector::new(detail, selection.time);
         self.collect(library.pointer_size(), &mut collector)?;
-        let profile = collector.profile(&mut library, selection)?;
-        collector.require_samples(&profile, selection)?;
-        Ok(profile)
+        let profile = collector
+            .profile(&mut library, selection)
+            .and_then(|profile| collector.require_samples(&profile, selection).map(|()| profile));
+        if self.has_company { profile.with_context(|| self.name()) } else { profile }
     }
 }
 
@@ -111,7 +138,7 @@ impl ProfileArgs {
 
     /// Gives `sink` the records of one capture that pass the filters, and fails if no sample does.
     pub fn sift(&self, sink: &mut dyn Sink) -> Result<()> {
-        let [path] = self.capture.captures.as_slice() else {
+        let [path] = self.capture.paths()[..] else {
             bail!(
                 Failure::usage("this format takes one capture at a time")
                     .help("convert each, and join the results with cat")
@@ -119,8 +146,15 @@ impl ProfileArgs {
         };
         let pointer_size = self.symbols.library()?.pointer_size();
         let mut sieve = Sieve::new(&self.selection, sink);
-        input::read(path, Hints { format: self.capture.input_format, pointer_size }, &mut sieve)?;
-        damage_notices(&sieve.summary).iter().for_each(Notice::print);
+        let hints = Hints { format: self.capture.input_format, pointer_size };
+        let format = input::read(path, hints, &mut sieve)?;
+        self.capture.warn(path, Some(format), &sieve.summary);
+        if format != Format::Native {
+            // These formats have no end record, and the result must not look cut short.
+            let Summary { samples, lost, .. } = sieve.summary;
+            let taken = samples.saturating_add(lost);
+            sieve.record(Record::End(Totals { taken, lost, ..Totals::default() }));
+        }
         if sieve.kept == 0 {
             let total = sieve.summary.samples;
             bail!(

@@ -9,7 +9,6 @@ use crate::input::{self, Format};
 use crate::output::{Content, Output};
 use crate::profile::{Detail, Profile, Selection};
 use crate::symbols::ElfArgument;
-use crate::terminal::Notice;
 use crate::view::diff::Comparison;
 
 const EXAMPLES: &str = "\
@@ -44,9 +43,12 @@ pub struct Args {
     /// Write JSON
     #[arg(long)]
     json: bool,
+    /// Write the table to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// Also draw a differential flame graph into this file
     #[cfg(feature = "flamegraph")]
-    #[arg(short = 'o', long, visible_alias = "output", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     flamegraph: Option<PathBuf>,
     /// As --elf, for A alone
     #[arg(long, value_name = "FILE[@BASE]", help_heading = "Symbols")]
@@ -68,29 +70,26 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        let content = if self.json { Content::Json } else { Content::Text };
+        let mut output = Output::create(self.output.as_deref(), content, &self.inputs())?;
+        #[cfg(feature = "flamegraph")]
+        let graph = self.flamegraph.as_deref().map(|path| self.open_graph(path)).transpose()?;
         let before = self.load(&self.before, &self.elf_a, self.root_a.as_ref())?;
         let after = self.load(&self.after, &self.elf_b, self.root_b.as_ref())?;
         let comparison = Comparison::new([&before, &after], self.absolute)?;
-        let names = [&self.before, &self.after].map(|path| input::display_name(path));
+        let mut changes = comparison.functions(self.total)?;
+        changes.truncate(self.limit.unwrap_or(usize::MAX));
         #[cfg(feature = "flamegraph")]
-        if let Some(path) = &self.flamegraph {
+        if let Some(mut graph) = graph {
             use crate::view::flame;
-            let own_files = self.elf_a.iter().chain(&self.elf_b).map(|file| &file.path);
-            let inputs = own_files.chain([&self.before, &self.after]).map(PathBuf::as_path);
-            let inputs: Vec<&Path> = inputs.chain(self.symbols.paths()).collect();
-            let mut output = Output::create(Some(path), Content::Binary, &inputs)?;
             let style = flame::Style::default();
             let stacks =
                 comparison.stacks([&before, &after].map(|side| flame::stacks(side, &style)));
-            flame::write_difference(stacks, &names.join(" to "), &style, &mut output)?;
-            output.finish()?;
-            if path == "-" {
-                return Ok(());
-            }
+            let title = flame::title(&[&self.before, &self.after], " to ");
+            flame::write_difference(stacks, &title, &style, &mut graph)?;
+            graph.finish()?;
         }
-        let mut changes = comparison.functions(self.total)?;
-        changes.truncate(self.limit.unwrap_or(usize::MAX));
-        let mut output = Output::create(None, Content::Text, &[])?;
+        let names = [&self.before, &self.after].map(|path| input::display_name(path));
         if self.json {
             comparison.write_json(&changes, &mut output)?;
         } else {
@@ -104,19 +103,36 @@ impl Args {
         output.finish()
     }
 
+    fn inputs(&self) -> Vec<&Path> {
+        let own_files = self.elf_a.iter().chain(&self.elf_b).map(|file| &file.path);
+        let inputs = own_files.chain([&self.before, &self.after]).map(PathBuf::as_path);
+        inputs.chain(self.symbols.paths()).collect()
+    }
+
+    #[cfg(feature = "flamegraph")]
+    fn open_graph(&self, path: &Path) -> Result<Output> {
+        if path == self.output.as_deref().unwrap_or(Path::new("-")) {
+            let problem = "the graph and the table would go to the same place";
+            anyhow::bail!(
+                crate::failure::Failure::usage(problem).help("give the table its own file with -o")
+            );
+        }
+        Output::create(Some(path), Content::Binary, &self.inputs())
+    }
+
     fn load(&self, path: &Path, elf: &[ElfArgument], root: Option<&PathBuf>) -> Result<Profile> {
         let symbols = SymbolArgs {
             elf: [elf, &self.symbols.elf].concat(),
             root: root.or(self.symbols.root.as_ref()).cloned(),
             force: self.symbols.force,
         };
-        let capture =
-            CaptureArgs { captures: vec![path.to_owned()], input_format: self.input_format };
+        let capture = CaptureArgs {
+            captures: vec![path.to_owned()],
+            input_format: self.input_format,
+            has_company: true,
+        };
         let profile = capture.profile(&symbols, &self.selection, Detail::Functions)?;
-        for notice in &profile.notices {
-            let message = format!("{}: {}", capture.name(), notice.message);
-            Notice { message, ..notice.clone() }.print();
-        }
+        profile.notices.iter().for_each(|notice| notice.about(&capture.name()).print());
         Ok(profile)
     }
 }

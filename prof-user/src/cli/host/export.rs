@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::capture::ProfileArgs;
 use crate::export::{self, flat::Flat};
+use crate::failure::Failure;
 use crate::output::{Content, Output};
 use crate::profile::{Detail, Profile};
 use crate::terminal;
@@ -57,7 +58,8 @@ enum Format {
 impl Format {
     fn content(self) -> Content {
         match self {
-            Self::Folded | Self::Speedscope | Self::Firefox => Content::Text,
+            Self::Folded => Content::Text,
+            Self::Speedscope | Self::Firefox => Content::Json,
             Self::Pprof | Self::Gmon | Self::Bmon | Self::Native => Content::Binary,
         }
     }
@@ -65,6 +67,12 @@ impl Format {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        if self.task_names && self.format != Format::Folded {
+            bail!(Failure::usage("--task-names is for -f folded only").help("leave it out"));
+        }
+        if self.module.is_some() && !matches!(self.format, Format::Gmon | Format::Bmon) {
+            bail!(Failure::usage("--module is for -f gmon and -f bmon only").help("leave it out"));
+        }
         let inputs = self.profile.paths();
         let mut output = Output::create(self.output.as_deref(), self.format.content(), &inputs)?;
         match self.format {

@@ -7,7 +7,6 @@ use anyhow::Result;
 use super::capture::ProfileArgs;
 use crate::output::{Content, Output};
 use crate::profile::Detail;
-use crate::symbols::base_name;
 use crate::view::flame::{self, Style};
 
 const EXAMPLES: &str = "\
@@ -35,8 +34,8 @@ impl Args {
         let mut output =
             Output::create(self.output.as_deref(), Content::Binary, &self.profile.paths())?;
         let profile = self.profile.load(Detail::Frames)?;
-        // A picture gets passed around, so its title does not show where the capture was kept.
-        flame::write(&profile, base_name(&self.profile.capture.name()), &self.style, &mut output)?;
+        let title = flame::title(&self.profile.capture.paths(), " + ");
+        flame::write(&profile, &title, &self.style, &mut output)?;
         output.finish()
     }
 }

@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::capture::{CaptureArgs, SymbolArgs};
 use crate::input::{self, Hints};
-use crate::output::Output;
-use crate::profile::{Summary, damage_notices};
+use crate::output::{Content, Output};
+use crate::profile::Summary;
 use crate::record::{Record, Sink};
-use crate::terminal::{self, Notice, printable};
+use crate::terminal::{self, printable};
 use crate::view::info;
 
 const EXAMPLES: &str = "\
@@ -46,16 +46,17 @@ impl Args {
                     console.extend_from_slice(text);
                 }
                 summary.record(record);
-            })?;
-            summary.format.get_or_insert(format);
+            });
+            self.capture.warn(path, format.as_ref().ok().copied(), &summary);
+            summary.format.get_or_insert(format?);
             summary.next_capture();
         }
-        damage_notices(&summary).iter().for_each(Notice::print);
         // What the capture holds is worth showing most of all when the files do not fit it.
         if let Err(mismatch) = library.kernel(&summary.header, &[]) {
             terminal::warning(mismatch);
         }
-        let mut output = Output::stdout()?;
+        let content = if self.json { Content::Json } else { Content::Text };
+        let mut output = Output::create(None, content, &[])?;
         if self.console {
             for line in String::from_utf8_lossy(&console).lines() {
                 let columns: Vec<_> = line.split('\t').map(printable).collect();

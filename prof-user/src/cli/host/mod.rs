@@ -12,6 +12,7 @@ mod manual;
 mod ps;
 mod recv;
 mod report;
+mod saver;
 #[cfg(feature = "top")]
 mod top;
 mod unwind_table;

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
+use super::saver::Saver;
 use crate::failure::Failure;
 use crate::guest::number;
-use crate::guest::output::Output;
 use crate::input::{AutoDecoder, Decoder, Hints};
 use crate::output::refuse_input;
 use crate::profile::Summary;
@@ -45,15 +45,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        refuse_input(&self.output, &[&self.source.source])?;
         let to_stdout = self.output == Path::new("-");
-        let mut output =
-            Output::open(if to_stdout { Path::new("/dev/stdout") } else { &self.output }, true)?;
-        if output.is_terminal() {
-            bail!(
-                Failure::usage("a capture would garble the terminal").help("name a file with -o")
-            );
-        }
+        let written = if to_stdout { Path::new("/dev/stdout") } else { &self.output };
+        refuse_input(written, &[&self.source.source])?;
+        let mut output = Saver::open(&self.output)?;
         let mut source = self.source.open()?;
         signals::catch();
         terminal::note(format_args!(
@@ -64,8 +59,8 @@ impl Args {
         let mut watcher = Watcher::new(!to_stdout);
         let received = self.receive(&mut source, &mut output, &mut watcher);
         watcher.finish();
-        received?;
         if watcher.bytes == 0 {
+            received?;
             bail!(
                 Failure::new(format!(
                     "0 samples: nothing came from {}",
@@ -74,9 +69,12 @@ impl Args {
                 .help("start the sender in the guest, and check that it writes to this line")
             );
         }
-        output.finish()?;
         let Summary { samples, lost, damaged, .. } = watcher.summary;
-        let (count, path) = (terminal::counted(samples, "sample"), self.output.display());
+        let (count, path) = (terminal::counted(samples, "sample"), output.finish(samples > 0)?);
+        if let Err(error) = received {
+            terminal::note(format_args!("what could be saved is in {path}"));
+            return Err(error);
+        }
         let saved =
             format!("{count}, {lost} lost, {damaged} damaged; {} bytes in {path}", watcher.bytes);
         if samples == 0 {
@@ -89,7 +87,7 @@ impl Args {
     fn receive(
         &self,
         source: &mut Source,
-        output: &mut Output,
+        output: &mut Saver,
         watcher: &mut Watcher,
     ) -> Result<()> {
         let (start, mut buffer, mut last_reads) = (Instant::now(), vec![0; 64 << 10], LAST_READS);
@@ -99,8 +97,8 @@ impl Args {
             last_reads -= usize::from(is_over);
             match source.read(&mut buffer, if is_over { Duration::ZERO } else { WAIT })? {
                 Received::Bytes(count) => {
-                    output.write(&buffer[..count])?;
                     watcher.feed(&buffer[..count]);
+                    output.write(&buffer[..count], watcher.summary.samples > 0)?;
                 }
                 Received::Nothing if !is_over => {}
                 Received::Nothing | Received::Closed => break,

@@ -18,9 +18,6 @@ Examples:
   prof report run.prof --elf kernel.elf --tree callers --function memcpy
   prof report console.log --elf firmware.elf --idle hide --json";
 
-/// The smallest branch of a tree, unless another limit is given.
-const TREE_MIN_PERCENT: f64 = 0.5;
-
 /// Show where the time went: self and total, per function
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -34,7 +31,7 @@ pub struct Args {
     /// Grow the tree from this function
     #[arg(long, value_name = "NAME", requires = "tree")]
     function: Option<String>,
-    /// Leave out rows whose total is a smaller share [default: 0, or 0.5 in a tree]
+    /// Leave out rows whose total is a smaller share [default: 0, or 0.5% of a tree]
     #[arg(long, value_name = "PERCENT", visible_alias = "percent-limit", value_parser = parse_percent)]
     min_percent: Option<f64>,
     /// Show only the first rows
@@ -63,15 +60,14 @@ pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut output =
-            Output::create(self.output.as_deref(), Content::Text, &self.profile.paths())?;
+        let content = if self.json { Content::Json } else { Content::Text };
+        let mut output = Output::create(self.output.as_deref(), content, &self.profile.paths())?;
         let needs_lines = matches!(self.by, By::Line | By::File);
         let profile =
             self.profile.load(if needs_lines { Detail::Stacks } else { Detail::Functions })?;
         let mut rows = match self.tree {
             Some(direction) => {
-                let min_percent = self.min_percent.unwrap_or(TREE_MIN_PERCENT);
-                tree::rows(&profile, direction, self.function.as_deref(), min_percent)?
+                tree::rows(&profile, direction, self.function.as_deref(), self.min_percent)?
             }
             None => rows::rows(&profile, self.by)?,
         };

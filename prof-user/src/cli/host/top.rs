@@ -1,5 +1,6 @@
 //! `prof top`.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 
 use super::capture::SymbolArgs;
 use crate::input::{self, AutoDecoder, Decoder, Format, Hints};
-use crate::profile::{Collector, Detail, Selection, damage_notices, no_samples};
+use crate::profile::{Collector, Detail, Selection, damage_notices};
 use crate::signals;
 use crate::source::{Received, Source, SourceArgs};
 use crate::symbols::Library;
@@ -66,6 +67,8 @@ struct Watch {
     interval: Duration,
     due: Instant,
     status: String,
+    /// Those of the latest interval that had samples.
+    notices: Vec<Notice>,
 }
 
 impl Args {
@@ -84,6 +87,7 @@ impl Args {
             interval: self.interval,
             due: Instant::now() + self.interval,
             status: String::new(),
+            notices: Vec::new(),
         };
         signals::catch();
         if io::stdout().is_terminal() { watch.on_screen() } else { watch.in_plain_text() }
@@ -110,16 +114,18 @@ impl Watch {
         Ok(self.source.is_none() || Instant::now() >= self.due)
     }
 
-    /// Moves the interval's samples into the window, and tells whether there were any.
+    /// Moves the interval's samples into the window, and tells whether any passed the filters.
     fn end_interval(&mut self, is_paused: bool) -> Result<bool> {
         self.due = Instant::now() + self.interval;
         self.collector.summary.format = self.decoder.format();
-        let has_samples = self.collector.has_samples() && !is_paused;
-        if has_samples {
+        let mut has_samples = false;
+        let is_wanted = !is_paused && self.selection.has_appeared_in(&self.collector.summary);
+        if is_wanted && self.collector.has_samples() {
             let profile = self.collector.profile(&mut self.library, &self.selection)?;
             self.window.push(&profile)?;
             let warning = profile.notices.iter().find(|notice| notice.is_warning);
             self.status = warning.map(|notice| notice.message.clone()).unwrap_or_default();
+            (has_samples, self.notices) = (!profile.entries.is_empty(), profile.notices);
         }
         if self.source.is_none() {
             self.status = format!("{} has closed", self.name);
@@ -157,11 +163,16 @@ impl Watch {
 
     fn in_plain_text(&mut self) -> Result<()> {
         let mut output = io::stdout().lock();
-        let mut is_last = false;
+        let (mut is_last, mut has_printed, mut told) = (false, false, BTreeSet::new());
         while !is_last {
             let has_ended = self.receive()?;
             is_last = self.source.is_none() || signals::received().is_some();
             if (has_ended || is_last) && self.end_interval(false)? {
+                // Each is told once, though its figures differ from one interval to the next.
+                let is_new =
+                    |notice: &&Notice| told.insert(notice.message.replace(char::is_numeric, ""));
+                self.notices.iter().filter(is_new).for_each(Notice::print);
+                has_printed = true;
                 writeln!(output, "{}\n{COLUMNS}", printable(&self.heading()))?;
                 for (_, line) in self.window.lines(false).take(PLAIN_ROWS) {
                     writeln!(output, "{line}")?;
@@ -170,6 +181,10 @@ impl Watch {
             }
         }
         damage_notices(&self.collector.summary).iter().for_each(Notice::print);
-        no_samples(&self.collector.summary).map_or(Ok(()), |failure| Err(failure.into()))
+        if has_printed {
+            return Ok(());
+        }
+        let nothing = self.collector.profile(&mut self.library, &self.selection)?;
+        self.collector.require_samples(&nothing, &self.selection)
     }
 }

@@ -193,6 +193,10 @@ impl<W: Write> Writer<W> {
         let (delivered, lost) = (self.delivered, self.lost.max(totals.lost));
         let filtered = totals.taken.saturating_sub(delivered).saturating_sub(lost);
         self.write(kind::END, &[totals.taken, delivered, lost, filtered], &[]);
+        self.close_stream();
+    }
+
+    fn close_stream(&mut self) {
         self.flush();
         (self.epoch, self.is_open, self.delivered, self.lost) = (None, false, 0, 0);
     }
@@ -244,6 +248,7 @@ impl<W: Write> Sink for Writer<W> {
                 self.lost = self.lost.wrapping_add(loss.samples);
             }
             Record::End(totals) => self.end(totals),
+            Record::Restart => self.close_stream(),
             _ => {}
         }
     }

@@ -14,7 +14,6 @@ mod records;
 mod repair;
 mod samples;
 mod stream;
-mod utf16;
 
 use anyhow::Result;
 use frames::{Deframer, Piece};
@@ -22,10 +21,10 @@ use kernel_prof::wire::{CANARY, LINE_START};
 use lines::{Line, Lines};
 pub(crate) use records::word_mask;
 use stream::Stream;
-use utf16::Utf16;
 
 use super::Decoder;
 use crate::record::{Record, Sink};
+use crate::utf16::Utf16;
 
 /// Reads binary frames and tagged lines out of whatever else shares the line with them.
 #[derive(Default)]

@@ -106,6 +106,9 @@ impl Stream {
         if starts || has_rebooted {
             self.report_gap(None, sink);
             (self.delivered, self.lost) = (0, 0);
+            if last.is_some() {
+                sink.record(Record::Restart);
+            }
         }
         if !is_next && !starts {
             self.lose_footing(offset, if last.is_some() { MISSING } else { JOINED_LATE });

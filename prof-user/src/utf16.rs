@@ -1,10 +1,10 @@
-//! Console logs that were saved as UTF-16, as PowerShell saves them.
+//! Console logs and symbol maps that were saved as UTF-16, as PowerShell saves them.
 
 use std::borrow::Cow;
 
 /// Turns UTF-16 into UTF-8, and lets anything else through.
 #[derive(Default)]
-pub(super) struct Utf16 {
+pub(crate) struct Utf16 {
     /// `None` until the first bytes have been seen.
     encoding: Option<Encoding>,
     held: Vec<u8>,
@@ -29,8 +29,13 @@ fn detect(start: &[u8]) -> Encoding {
     orders.into_iter().find(|&unit| is_ascii_as(unit)).map_or(Encoding::Bytes, Encoding::Units)
 }
 
+/// Whether a whole file is UTF-16.
+pub(crate) fn is_utf16(bytes: &[u8]) -> bool {
+    bytes.len() >= PROBE && matches!(detect(bytes), Encoding::Units(_))
+}
+
 impl Utf16 {
-    pub(super) fn convert<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    pub(crate) fn convert<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         if matches!(self.encoding, Some(Encoding::Bytes)) {
             return Cow::Borrowed(bytes);
         }
@@ -48,7 +53,7 @@ impl Utf16 {
         Cow::Owned(String::from_utf16_lossy(&units).into_bytes())
     }
 
-    pub(super) fn rest(&mut self) -> Vec<u8> {
+    pub(crate) fn rest(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.held)
     }
 }

@@ -1,0 +1,84 @@
+//! Several captures at once, and several streams in one.
+
+use kernel_prof::abi::KIND_SOFTWARE;
+use prof_user::record::{Event, Sample};
+
+use crate::capture::{clock, in_kernel, kernel_profile, native};
+use crate::desk::Desk;
+use crate::program::KERNEL;
+
+/// `capture` lasts one second, from its first sample to its last.
+fn desk() -> Desk {
+    Desk::new(&kernel_profile(&[(1001, &["leaf"])]))
+}
+
+/// The samples and the seconds of a report.
+fn extent(desk: &Desk, arguments: &str) -> (u64, f64) {
+    let report = desk.json(&format!("prof report --json {arguments}"));
+    (report["samples"].as_u64().unwrap(), report["duration_seconds"].as_f64().unwrap())
+}
+
+#[test]
+fn joined_captures_last_as_long_as_summed_ones() {
+    let desk = desk();
+    desk.succeed("cat capture capture > joined; prof export -f native joined -o converted");
+    for input in ["capture capture", "joined", "converted"] {
+        assert_eq!(extent(&desk, input), (2002, 2.0), "{input}");
+        assert_eq!(extent(&desk, &format!("{input} --time 0.75..")), (502, 0.5), "{input}");
+        assert_eq!(desk.json(&format!("prof info --json {input}"))["duration_seconds"], 2.0);
+    }
+    desk.succeed("prof export -f native joined --time 0.75.. -o late");
+    assert_eq!(extent(&desk, "late"), (502, 0.5));
+}
+
+#[test]
+fn the_duration_is_that_of_the_sections_with_the_event() {
+    let rare = Event::configured(KIND_SOFTWARE, 3, 1);
+    let desk = Desk::new(&native(&KERNEL.header(0), |capture| {
+        capture.section(1, &[clock(1000)]).add(2001, in_kernel(&["leaf"]));
+        capture.section(2, &[clock(1000), rare]).add(500, in_kernel(&["leaf"]));
+        capture.add(1, Sample { event: 1, ..in_kernel(&["leaf"]) });
+    }));
+    assert_eq!(extent(&desk, "capture --event clock"), (2501, 2.5));
+    assert_eq!(extent(&desk, "capture --event mem-alloc"), (1, 0.5));
+    assert_eq!(extent(&desk, "capture --section 2 --time 2.25.."), (251, 0.251));
+}
+
+#[test]
+fn a_message_names_the_capture_that_it_is_about() {
+    let desk = desk();
+    desk.succeed(": > empty; head -c 700 capture > cut");
+    for command in ["report", "info"] {
+        let ran = desk.succeed(&format!("prof {command} cut capture empty"));
+        ran.says(&["cut: damage at byte", "empty: it has no samples"]);
+        assert!(!ran.stderr.contains("capture: "), "{}", ran.stderr);
+    }
+    desk.succeed("prof diff capture cut").says(&["cut: damage at byte"]);
+    desk.fail("prof diff capture empty", &["empty: 0 samples"]);
+}
+
+#[test]
+fn a_log_that_is_cut_between_two_frames_says_that_it_has_no_end() {
+    const LOG: &str =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../simulator/tests/captures/version-1-cortex-m.log");
+    let desk = desk();
+    desk.succeed(&format!("head -n 10 '{LOG}' > cut; cat cut capture > joined"));
+    for line in ["info cut", "report cut", "info joined"] {
+        desk.succeed(&format!("prof {line}")).says(&["no end record", "cut short"]);
+    }
+    desk.write("astral", crate::capture::astral(&KERNEL.stack(&["leaf"], 0)));
+    desk.succeed("prof export -f native astral -o converted");
+    for whole in ["capture", "astral", "converted"] {
+        assert_eq!(desk.succeed(&format!("prof info {whole}")).stderr, "", "{whole}");
+    }
+}
+
+#[cfg(feature = "flamegraph")]
+#[test]
+fn a_graph_s_title_has_every_name_and_no_directory() {
+    let desk = desk();
+    desk.succeed("mkdir secret; cp capture secret/a; cp capture secret/b");
+    desk.succeed("prof flamegraph secret/a secret/b -o sum");
+    desk.succeed("prof diff secret/a secret/b --flamegraph change");
+    assert!(desk.text("sum").contains(">a + b<") && desk.text("change").contains(">a to b<"));
+}
