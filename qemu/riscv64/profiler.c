@@ -61,8 +61,9 @@ void profiler_timer_interrupt(const struct trap_frame *frame) {
     kernel_prof_registers registers;
     kernel_prof_riscv_machine_registers(&registers, frame->pc, READ_CSR(mstatus),
                                         (uintptr_t)(frame + 1), frame->s0, frame->ra);
-    int64_t overdue = now() - CLINT_DEADLINE[hart()];
-    kernel_prof_tick(prof, &registers, overdue > 0 ? overdue / CLOCKS_PER_US : 0);
+    /* The other hart may have just moved the deadline, even to "never". */
+    uint64_t deadline = CLINT_DEADLINE[hart()], time = now();
+    kernel_prof_tick(prof, &registers, time > deadline ? (time - deadline) / CLOCKS_PER_US : 0);
     set_deadline(hart(), kernel_prof_is_running(prof) ? kernel_prof_next_interval_us(prof) : 0);
 }
 
