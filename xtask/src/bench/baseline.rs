@@ -25,7 +25,11 @@ impl Baseline {
     }
 
     pub fn check(&self, figures: &[Figure]) -> Result<()> {
-        let complaint = |Figure { name, value, .. }: &Figure| match self.0.get(name) {
+        let complaint = |Figure { name, value, target, .. }: &Figure| match self.0.get(name) {
+            _ if *value <= 0.0 => Some(format!("{name} is {value}, so its measurement is broken")),
+            _ if target.is_some_and(|most| *value > most) => {
+                Some(format!("{name} misses its target"))
+            }
             Some(recorded) if *value <= recorded * TOLERANCE => None,
             Some(recorded) => Some(format!("{name} rose from {recorded} to {}", number(*value))),
             None => Some(format!("{name} is not in {FILE}")),
@@ -51,12 +55,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn gate_allows_five_percent_and_no_unrecorded_figure() {
+    fn gate_allows_five_percent_within_the_target_and_no_unrecorded_figure() {
         let baseline = Baseline(BTreeMap::from([("tick".to_owned(), 200.0)]));
         let passes = |name, value| baseline.check(&[Figure::new(name, value, "")]).is_ok();
         assert!(passes("tick", 210.0));
         assert!(!passes("tick", 211.0));
         assert!(!passes("tick", f64::NAN));
         assert!(!passes("tock", 1.0));
+        assert!(!passes("tick", 0.0));
+        assert!(baseline.check(&[Figure::new("tick", 205.0, "").at_most(204.0)]).is_err());
     }
 }

@@ -74,7 +74,7 @@ impl Figure {
 pub struct Options {
     /// Only the benchmarks whose name contains this
     filter: Option<String>,
-    /// Measure only counts and sizes, and fail if one is more than 5% above its recorded figure
+    /// Measure only counts and sizes, and fail if one misses its target or rises by more than 5%
     #[arg(long)]
     gate: bool,
     /// Measure only counts and sizes, and record them for --gate

@@ -80,9 +80,9 @@ fn top_follows_a_running_guest_and_gives_the_terminal_back() -> Result<()> {
     terminal.wait_for_hottest("::sixty")?;
     terminal.tmux(&["send-keys", "t"])?;
     terminal.wait_for("a caller first", |lines| {
-        lines.get(2).is_some_and(|row| !row.ends_with("::sixty"))
+        lines.get(2).is_some_and(|row| row.contains('%') && !row.ends_with("::sixty"))
     })?;
-    terminal.tmux(&["resize-window", "-x", "60", "-y", "10"])?;
+    terminal.tmux(&["resize-window", "-x", "200", "-y", "10"])?;
     terminal.wait_for("the keys on line 10", |lines| {
         lines.get(9).is_some_and(|line| line.contains("q quit"))
     })?;

@@ -12,7 +12,7 @@ use crate::process::{Reaped, Run};
 use crate::{cargo, paths};
 
 /// Without a network rustup hangs instead of failing.
-const RUSTUP_PATIENCE: Duration = Duration::from_secs(20);
+const RUSTUP_PATIENCE: Duration = Duration::from_secs(45);
 
 /// What the target is needed for.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -102,7 +102,8 @@ fn counting_mode_counts_and_takes_no_samples() -> Result<()> {
     for label in ["event 0 running", "event 0", "event 1 running", "event 1"] {
         expect_within_1_percent(label, run.count(&format!("section 8 {label}"))?, LOAD)?;
     }
-    ensure!(section(8, "cycles").is_err(), "the counting session left samples");
+    let refusal = section(8, "cycles").err().map(|error| format!("{error:#}")).unwrap_or_default();
+    ensure!(refusal.contains("no samples in section 8"), "the counting session: {refusal:?}");
     Ok(())
 }
 

@@ -65,7 +65,9 @@ fn main_boot(cpus: u32) -> Result<Outcome> {
 
 fn second_boot(cpus: u32) -> Result<Outcome> {
     let script = "under 500 split prof /dev/ttyS1
-        under 500 split prof native --format native";
+        under $samples split prof native --format native";
+    // Long enough that the host gives every parallel CPU a turn.
+    let script = format!("samples={}\n{script}", if cpus == 1 { 500 } else { 5000 });
     Machine::new(cpus, &[PERIOD]).run(&format!("drain-{cpus}"), &format!("{UNDER}\n{script}"))
 }
 
@@ -83,7 +85,10 @@ fn user_and_kernel_hits_match_a_known_split(boots: &Boots) -> Result<()> {
     };
     let (user, kernel) = (hits(&text, "userspace hits")?, hits(&text, "kernel hits")?);
     expect_contains(&text, &format!("prof: {} hits\n", user + kernel))?;
-    expect_share("kernel hits with a record", stacks.total(), kernel, 100.0)?;
+    // Other CPUs go on sampling between the client's last read and its asking for the hits.
+    let least_percent = if boots.cpus == 1 { 98 } else { 90 };
+    let (records, due) = (stacks.total(), kernel * least_percent / 100..=kernel * 102 / 100);
+    ensure!(due.contains(&records), "{records} records for {kernel} kernel hits");
     // CPUs that run in the host's time spend a part of it that nobody knows on ticks and locks.
     let of_load = if boots.cpus == 1 { kernel } else { in_function(&stacks, "spin_in_kernel") };
     // The client's own time in user mode shows in the run whose load has none.

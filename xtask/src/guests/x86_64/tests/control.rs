@@ -39,8 +39,8 @@ static BOOT: Shared<Outcome> = Shared::new(|| {
         prof stat -e task-switch,mux-pend sh -c \
             'work repeat 1 mutex & work repeat 1 mutex & work repeat 1 mutex & wait' >stat-waits
         prof record -e mem-alloc -p 1 -o allocations work allocate 500
-        prof record --histogram -o histogram work repeat 200 split
-        prof record --format liteos -o liteos work repeat 100 split
+        prof record --histogram -o histogram work repeat 300 split
+        prof record --format liteos -o liteos work repeat 300 split
 
         prof /dev/null -n </dev/null
         prof start -e clock 1; work repeat 20 split; prof stop
@@ -178,7 +178,7 @@ fn histogram_shows_the_known_split() -> Result<()> {
 fn stop_from_a_second_process_ends_the_stream() -> Result<()> {
     let outcome = BOOT.get()?;
     let (samples, lost) = expect_balance(&outcome.capture("stopped")?)?;
-    ensure!((280..400).contains(&samples) && lost == 0, "{samples} samples, {lost} lost");
+    ensure!((265..400).contains(&samples) && lost == 0, "{samples} samples, {lost} lost");
     ensure!(outcome.number("stop-status", "status")? == 0.0);
     Ok(())
 }

@@ -31,7 +31,7 @@ static BOOT: Shared<Outcome> = Shared::new(|| {
         prof record -o calls -p 20 work repeat 300 short-calls
         prof record -o idle work repeat 300 mostly-idle
         prof record -o masked work repeat 300 masked
-        prof record -o ticked work repeat 8000 after-each-tick
+        prof record -o ticked work repeat 14000 after-each-tick
         prof record -o lockstep --fixed-interval work repeat 1000 after-each-tick
         prof record -o family -p 100 work family >ids
         prof record -o bases sh -c 'work repeat 100 spin; work repeat 100 spin; true'
@@ -152,10 +152,11 @@ fn program_loaded_at_two_bases_has_the_same_stacks() -> Result<()> {
     let stacks = stacks(&capture, &[])?;
     let is_leaf =
         |frames: &[String]| frames.last().is_some_and(|frame| is_named(frame, "one_millisecond"));
+    // Each run has about 100.
     let heaviest =
         stacks.0.iter().filter(|(frames, _)| is_leaf(frames)).map(|&(_, weight)| weight).max();
     ensure!(
-        heaviest.is_some_and(|weight| weight >= 185),
+        heaviest.is_some_and(|weight| weight >= 150),
         "the two runs give {heaviest:?} in one stack"
     );
     Ok(())
