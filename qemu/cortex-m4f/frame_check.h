@@ -3,13 +3,12 @@
 
 #include "tasks.h"
 
-#define frame_check_expect_this_sp()                  \
-    do {                                              \
-        uint32_t sp;                                  \
-        __asm__ volatile("mov %0, sp" : "=r"(sp));    \
-        current_task->expected_sp = sp;               \
-    } while (0)
-#define frame_check_expect_nothing() (current_task->expected_sp = 0)
+/* Runs `code` with its sp declared. It is one statement, or the compiler could pop in between. */
+#define WITH_EXPECTED_SP(code, operand, ...)                                        \
+    __asm__ volatile("str sp, %[expected]; " code "; str %[zero], %[expected]"      \
+                     : operand, [expected] "=m"(current_task->expected_sp)          \
+                     : [zero] "r"(0)                                                \
+                     : "cc", __VA_ARGS__)
 
 /* Called last in the profiler's interrupt. */
 void frame_check(uint32_t sampled_sp);

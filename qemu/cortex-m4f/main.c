@@ -12,10 +12,8 @@ enum { ROUNDS = 600, TICKS_PER_ROUND = 4, TURNS_PER_PERCENT = 500 };
 #define SPIN(percent, instruction, ...)                                                  \
     do {                                                                                 \
         uint32_t turns = (percent) * TURNS_PER_PERCENT;                                  \
-        frame_check_expect_this_sp();                                                    \
-        __asm__ volatile("1: " instruction "; subs %0, #1; bne 1b"                       \
-                         : "+r"(turns) : : "cc", "memory", __VA_ARGS__);                 \
-        frame_check_expect_nothing();                                                    \
+        WITH_EXPECTED_SP("1: " instruction "; subs %0, #1; bne 1b", "+&r"(turns),        \
+                         __VA_ARGS__);                                                   \
     } while (0)
 
 /* A leaf that saves one register leaves sp off by four, so the processor pads its frame. */
