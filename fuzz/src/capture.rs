@@ -46,7 +46,7 @@ pub fn read(bytes: &[u8], format: Option<Format>) {
     let pointer_size = [None, Some(4), Some(8)][bytes.len() % 3];
     let piece = [usize::MAX, 509, 61][bytes.len() / 3 % 3];
     show(bytes.len(), |sink| {
-        let mut decoder = AutoDecoder::new(Hints { format, pointer_size });
+        let mut decoder = AutoDecoder::new(Hints { format, pointer_size, ..Hints::default() });
         let fed = bytes.chunks(piece).try_for_each(|piece| decoder.feed(piece, sink));
         _ = fed.and_then(|()| decoder.finish(sink));
     });

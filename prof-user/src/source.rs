@@ -14,7 +14,9 @@ use clap::Args;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::fstat;
 use nix::sys::termios::{self, BaudRate, ControlFlags};
+use nix::unistd::{Whence, lseek};
 
 use crate::raw_mode::RawTerminal;
 
@@ -132,6 +134,14 @@ fn connect(source: &Path) -> io::Result<OwnedFd> {
 }
 
 impl Source {
+    /// A file that has become shorter was emptied for another capture.
+    fn rewind_if_replaced(&self) {
+        let position = lseek(&self.fd, 0, Whence::SeekCur).unwrap_or(0);
+        if fstat(&self.fd).is_ok_and(|file| file.st_size < position) {
+            _ = lseek(&self.fd, 0, Whence::SeekSet);
+        }
+    }
+
     /// Reads what has arrived, after waiting at most `timeout` for something to.
     pub fn read(&mut self, buffer: &mut [u8], timeout: Duration) -> Result<Received> {
         let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX);
@@ -142,6 +152,7 @@ impl Source {
         };
         match result {
             Ok(0) if self.grows => {
+                self.rewind_if_replaced();
                 // A sleep that a signal cuts short.
                 _ = poll(&mut [], timeout);
                 Ok(Received::Nothing)

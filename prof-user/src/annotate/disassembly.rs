@@ -39,10 +39,10 @@ fn engine(arch: Arch, content: Content) -> CsResult<Capstone> {
 
 /// Where the content changes, from the mapping symbols of the Arm and RISC-V ELF specifications.
 fn contents(image: &Image, arch: Arch, range: &Range<u64>) -> BTreeMap<u64, Content> {
-    let mut changes = BTreeMap::from([(range.start, Content::Code)]);
+    let mut changes = BTreeMap::new();
     let symbols =
         image.debug_elf().into_iter().flat_map(|elf| elf.symbols().chain(elf.dynamic_symbols()));
-    for symbol in symbols.filter(|symbol| range.contains(&symbol.address())) {
+    for symbol in symbols.filter(|symbol| symbol.address() < range.end) {
         let address = symbol.address();
         let is_thumb_function =
             arch == Arch::Arm && symbol.kind() == SymbolKind::Text && address & 1 == 1;
@@ -54,7 +54,11 @@ fn contents(image: &Image, arch: Arch, range: &Range<u64>) -> BTreeMap<u64, Cont
             _ => None,
         };
     }
-    changes
+    // A label has no mark of its own if the code before it is of the same kind.
+    let mut within = changes.split_off(&range.start);
+    let is_thumb = changes.values().next_back() == Some(&Content::Thumb);
+    within.entry(range.start).or_insert(if is_thumb { Content::Thumb } else { Content::Code });
+    within
 }
 
 /// Bytes that are no instruction come as data, so that every address is covered.

@@ -37,12 +37,18 @@ fn open_for_writing(path: &Path, flags: OFlag) -> Result<OwnedFd> {
         .map_err(|errno| anyhow!("open {}: {}", path.display(), errno.desc()))
 }
 
+fn is_file(fd: &OwnedFd) -> bool {
+    fstat(fd).is_ok_and(|file| file.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFREG.bits())
+}
+
 impl Output {
     pub fn open(path: &Path, binary: bool) -> Result<Self> {
+        if path == Path::new("-") {
+            bail!("standard output carries messages here; name a file, a terminal or ./-");
+        }
         let created = matches!(stat(path), Err(Errno::ENOENT));
         let fd = open_for_writing(path, OFlag::O_CREAT)?;
-        let is_file = fstat(&fd)
-            .is_ok_and(|file| file.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFREG.bits());
+        let is_file = is_file(&fd);
         Ok(Self {
             path: path.to_owned(),
             is_terminal: !is_file && unistd::isatty(&fd).unwrap_or(false),
@@ -63,9 +69,9 @@ impl Output {
         Ok(Self {
             path: "standard output".into(),
             is_terminal: unistd::isatty(&fd).unwrap_or(false),
+            is_file: is_file(&fd),
             fd,
             binary: true,
-            is_file: false,
             created: false,
             begun: true,
             raw: None,

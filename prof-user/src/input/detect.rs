@@ -47,7 +47,7 @@ fn decoder(format: Format, hints: Hints) -> Result<Box<dyn Decoder>> {
     Ok(match format {
         Format::Native => Box::new(NativeDecoder::default()),
         Format::Astral => Box::new(AstralDecoder::default()),
-        Format::Liteos => Box::new(LiteOsDecoder::new(hints.pointer_size)),
+        Format::Liteos => Box::new(LiteOsDecoder::new(hints)),
         Format::Perfrecord => Box::new(PerfrecordDecoder::default()),
         Format::Bmon => Box::new(BmonDecoder::new(hints.pointer_size)),
         Format::Perf => bail!(
@@ -100,6 +100,13 @@ impl AutoDecoder {
             None => {
                 if let Some((what, help)) = other_file(&self.prefix) {
                     bail!(Failure::new(format!("it is {what}, not a capture")).help(help));
+                }
+                let magic = perfrecord::file::MAGIC;
+                if let Some(start) = self.prefix.windows(magic.len()).position(|at| at == magic) {
+                    bail!(
+                        Failure::new(format!("{start} other bytes come before a perfrecord file"))
+                            .help(format!("cut them off, as in: tail -c +{} FILE", start + 1))
+                    );
                 }
                 // A console log may run for any length before its first tagged line.
                 self.in_doubt = !self.prefix.is_empty();

@@ -57,4 +57,6 @@ pub struct Hints {
     pub format: Option<Format>,
     /// 4 or 8, from the first ELF file given.
     pub pointer_size: Option<usize>,
+    /// A file that was given lies in the upper half of a 64-bit address space.
+    pub high_kernel: bool,
 }

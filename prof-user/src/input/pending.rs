@@ -23,6 +23,10 @@ impl Pending {
         self.bytes.extend_from_slice(bytes);
     }
 
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
     pub fn unused(&self) -> &[u8] {
         &self.bytes[self.used..]
     }

@@ -53,7 +53,7 @@ pub(super) fn no_samples(summary: &Summary) -> Option<Failure> {
         _ if summary.events.is_empty() && summary.task_records == 0 => (
             "the capture is empty",
             "check that the profiler was started, that the timer interrupt calls its tick hook, \
-             and that the stream reaches this file",
+             that the run lasted a period or more, and that the stream reaches this file",
         ),
         _ => (
             "the profiler ran, but was never called to take one",

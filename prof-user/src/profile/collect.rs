@@ -117,7 +117,8 @@ impl Collector {
     }
 
     fn is_in_time_range(&mut self, time: Option<u64>) -> bool {
-        self.time.is_none_or(|range| range.admits(time, &mut self.first_time))
+        let in_nanoseconds = time.filter(|_| !self.summary.header.raw_times);
+        self.time.is_none_or(|range| range.admits(in_nanoseconds, &mut self.first_time))
     }
 
     fn add(&mut self, sample: &Sample, samples: u64, ticks: u64) {

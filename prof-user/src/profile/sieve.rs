@@ -32,7 +32,8 @@ impl<'a> Sieve<'a> {
         let task = Task { tid: sample.tid, pid: sample.pid, name, ..Task::default() };
         let event = self.section.events.get(sample.event).map_or("clock", |event| &event.name);
         let selection = self.selection;
-        selection.time.is_none_or(|range| range.admits(sample.time_ns, &mut self.first_time))
+        let in_nanoseconds = sample.time_ns.filter(|_| !self.summary.header.raw_times);
+        selection.time.is_none_or(|range| range.admits(in_nanoseconds, &mut self.first_time))
             && selection.admits_task(&task)
             && selection.section.is_none_or(|id| id == u64::from(self.section.id))
             && selection.admits_event(event)

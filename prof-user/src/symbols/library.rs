@@ -13,6 +13,7 @@ use super::identity::{self, Identity};
 use super::root::Root;
 use super::running;
 use crate::failure::Failure;
+use crate::input::{Format, Hints};
 use crate::record::{Arch, Header, Mapping};
 use crate::terminal::Notice;
 
@@ -135,8 +136,11 @@ impl Library {
         }
     }
 
-    pub fn pointer_size(&self) -> Option<usize> {
-        self.given.iter().find_map(|given| given.image.pointer_size())
+    /// What the given files tell about a capture that says little of itself.
+    pub fn hints(&self, format: Option<Format>) -> Hints {
+        let images = || self.given.iter().map(|given| &given.image);
+        let pointer_size = images().find_map(|image| image.pointer_size());
+        Hints { format, pointer_size, high_kernel: images().any(|image| image.base() >> 63 == 1) }
     }
 
     pub fn arch(&self) -> Option<Arch> {

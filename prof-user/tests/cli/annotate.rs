@@ -54,6 +54,15 @@ fn thumb_instructions_get_their_ticks_and_literals_stay_data() {
 }
 
 #[test]
+fn a_label_after_thumb_code_is_thumb_code() {
+    let (code, symbols) = (&[0x70, 0x47, 0x01, 0x30, 0x70, 0x47], &[("g", 1, 2), ("f", 2, 4)]);
+    let (elf, folder) = (TinyElf { machine: 40, pointer_size: 4, code, symbols }, Folder::new());
+    folder.write("image", elf.bytes()).write("bmon.out", elf.bmon(&[(2, 3)]));
+    let listing = folder.prof("annotate f bmon.out --elf image").ok();
+    assert_eq!(rows_with_ticks(&listing), ["3 100.0% 1002 adds r0, #1"]);
+}
+
+#[test]
 fn riscv_instructions_of_both_lengths_get_their_ticks() {
     let code = &[0x05, 0x05, 0xEF, 0x00, 0x40, 0x00, 0x82, 0x80];
     for pointer_size in [4, 8] {
@@ -112,4 +121,12 @@ fn bprof_listing_is_the_source_behind_the_summed_ticks() {
     assert!(
         String::from_utf8(folder.read("out/sum.c.bprof")).unwrap().contains("      9 \t__asm__")
     );
+}
+
+#[test]
+fn ticks_past_the_end_of_a_shortened_source_are_warned_of() {
+    let folder = compiled();
+    folder.write("src/old/sum.c", "one line\n");
+    folder.prof("annotate --bprof").says(&["has changed since the build", "9 ticks"]);
+    folder.prof("annotate --bprof -o -").fails_with(2, "a directory");
 }

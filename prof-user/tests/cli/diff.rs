@@ -67,7 +67,7 @@ fn the_output_file_takes_the_table() {
     assert_eq!(desk.succeed(&format!("{DIFF} --json -o table")).stdout, "");
     assert_eq!(desk.text("table"), desk.succeed(&format!("{DIFF} --json")).stdout);
     desk.fail(&format!("{DIFF} -o new"), &["is an input"]);
-    for clash in ["--flamegraph -", "--flamegraph table -o table"] {
+    for clash in ["--flamegraph -", "--flamegraph ./table -o table"] {
         assert_eq!(desk.run(&format!("{DIFF} {clash}")).status, Some(2), "{clash}");
     }
 }

@@ -159,3 +159,13 @@ fn other_formats_are_shown_record_by_record() {
     );
     assert_eq!(dump("-f csv", &bmon).ok().lines().nth(1), Some("0,,,,,,7,user,0,0,0,0x1234"));
 }
+
+#[test]
+fn a_damaged_first_record_and_text_ahead_of_the_magic_are_named() {
+    let mut start = header(128, 1, 0, &[(0, 0)]);
+    start[16] = 128;
+    let mut records = record(9, &words(&[BASE])).repeat(20);
+    dump("", &[b"hello\n".to_vec(), start.clone(), records.clone()]).fails_with(1, "tail -c +7");
+    records[6] = 0;
+    dump("", &[start, records]).says(&["at byte 140"]);
+}

@@ -213,3 +213,31 @@ fn liteos_user_locations_are_offsets_into_files_whose_names_may_be_cut() {
     SHARED.install(&desk, &format!("root{path}"));
     assert_eq!(desk.folded("--root root --user"), "mid;leaf 1\n");
 }
+
+#[test]
+fn a_damaged_first_liteos_sample_costs_no_other() {
+    for (form, mask) in FORMS.into_iter().flat_map(|form| [(form, 0x60), (form, 0xFF)]) {
+        let base = [0x4001_0000, 0xFFFF_FFFF_8011_0000][form.width / 8];
+        let stack = |index: u64| vec![base + 4 * index, base + 0x1234, base + 0x2468];
+        let samples = (0..500).flat_map(|index| form.sample(mask, 0, &stack(index), "kernel"));
+        let decoded = decode(&[section(1, mask, 0), samples.skip(1).collect()].concat(), 999);
+        assert!(decoded.stacks() == Vec::from_iter((1..500).map(stack)), "{form:?} {mask:#x}");
+    }
+}
+
+#[test]
+fn liteos_user_samples_before_any_of_the_kernel_s_are_not_miscounted_in_silence() {
+    let samples = |address, count| FORMS[2].sample(0x60, 0, &[address, address], "").repeat(count);
+    let (user, kernel) = (samples(0x5555_0040_1000, 300), samples(0xFFFF_FFFF_8011_0000, 100));
+    let desk = Desk::new(&[&section(1, 0x60, 0)[..], &user, &kernel, &user].concat());
+    desk.write("map", "ffffffff80110000 T f\n");
+    assert_eq!(desk.json("prof info --json capture --elf map")["user"], 600);
+    desk.succeed("prof info capture").says(&["earlier user samples", "--elf"]);
+}
+
+#[test]
+fn times_without_a_unit_cannot_be_filtered_by() {
+    let sample = FORMS[0].sample(0xFF, 0, &KERNEL.stack(&["leaf", "main"], 0), "");
+    let desk = Desk::new(&[section(1, 0xFF, 0), sample].concat());
+    desk.fail("prof report capture --time ..1", &["no times in seconds"]);
+}

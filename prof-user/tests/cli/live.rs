@@ -231,3 +231,15 @@ fn recv_waits_for_a_pipe_s_writer_but_not_past_its_duration() {
     fs::write(folder.path("pipe"), records()).unwrap();
     assert_saved(&folder, receiver);
 }
+
+#[test]
+fn a_file_that_is_emptied_is_followed_from_its_new_start() {
+    let folder = Folder::new();
+    folder.write("growing", records());
+    let receiver = start(&folder, "recv growing -o saved");
+    wait_until_saved(&folder);
+    folder.write("growing", &records()[..9]);
+    wait_until(|| folder.read("saved").len() == records().len() + 9);
+    signal(&receiver, Signal::SIGTERM);
+    assert!(finish(receiver).1.contains("257 samples"));
+}

@@ -82,3 +82,10 @@ fn a_graph_s_title_has_every_name_and_no_directory() {
     desk.succeed("prof diff secret/a secret/b --flamegraph change");
     assert!(desk.text("sum").contains(">a + b<") && desk.text("change").contains(">a to b<"));
 }
+
+#[test]
+fn a_timeline_says_how_many_ticks_have_no_time() {
+    let desk = desk();
+    desk.write("astral", crate::capture::astral(&KERNEL.stack(&["leaf"], 0)));
+    desk.succeed("prof export -f firefox capture astral").says(&["1 tick without a time"]);
+}

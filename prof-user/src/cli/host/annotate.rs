@@ -66,6 +66,11 @@ impl Args {
             bail!("--source-dir {} is not a directory", missing.display());
         }
         let function = self.sort_words()?;
+        if self.bprof && self.output.as_deref().is_some_and(|directory| directory == "-") {
+            bail!(
+                Failure::usage("--bprof writes a file for each source").help("give -o a directory")
+            );
+        }
         if self.bprof {
             return self.write_listings(&self.profile.load(Detail::Stacks)?);
         }
@@ -170,6 +175,14 @@ impl Args {
             let mut output = Output::create(Some(&listing), Content::Text, &self.profile.paths())?;
             bprof::write(source, ticks, &mut output)?;
             output.finish()?;
+            let last = source.lines().last().map_or(0, |(number, _)| number);
+            let beyond: u64 = ticks.range(last.saturating_add(1)..).map(|(_, ticks)| ticks).sum();
+            if beyond > 0 {
+                let (name, beyond) = (path.display(), terminal::counted(beyond, "tick"));
+                terminal::warning(format_args!(
+                    "{name} has changed since the build: its listing lacks {beyond} past its end"
+                ));
+            }
             // Every listing is written, whether or not anybody reads this list.
             _ = writeln!(stdout, "{}", terminal::printable(&listing.to_string_lossy()));
         }

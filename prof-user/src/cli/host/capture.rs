@@ -97,8 +97,7 @@ impl CaptureArgs {
         }
     }
 
-    fn collect(&self, pointer_size: Option<usize>, collector: &mut Collector) -> Result<()> {
-        let hints = Hints { format: self.input_format, pointer_size };
+    fn collect(&self, hints: Hints, collector: &mut Collector) -> Result<()> {
         for (index, path) in self.paths().into_iter().enumerate() {
             if index > 0 {
                 collector.next_capture();
@@ -122,7 +121,7 @@ impl CaptureArgs {
             library.expect_host_kernel();
         }
         let mut collector = Collector::new(detail, selection.time);
-        self.collect(library.pointer_size(), &mut collector)?;
+        self.collect(library.hints(self.input_format), &mut collector)?;
         let profile = collector
             .profile(&mut library, selection)
             .and_then(|profile| collector.require_samples(&profile, selection).map(|()| profile));
@@ -144,9 +143,8 @@ impl ProfileArgs {
                     .help("convert each, and join the results with cat")
             );
         };
-        let pointer_size = self.symbols.library()?.pointer_size();
+        let hints = self.symbols.library()?.hints(self.capture.input_format);
         let mut sieve = Sieve::new(&self.selection, sink);
-        let hints = Hints { format: self.capture.input_format, pointer_size };
         let format = input::read(path, hints, &mut sieve)?;
         self.capture.warn(path, Some(format), &sieve.summary);
         if format != Format::Native {

@@ -111,7 +111,8 @@ impl Args {
 
     #[cfg(feature = "flamegraph")]
     fn open_graph(&self, path: &Path) -> Result<Output> {
-        if path == self.output.as_deref().unwrap_or(Path::new("-")) {
+        let table = self.output.as_deref().unwrap_or(Path::new("-"));
+        if std::path::absolute(path)? == std::path::absolute(table)? {
             let problem = "the graph and the table would go to the same place";
             anyhow::bail!(
                 crate::failure::Failure::usage(problem).help("give the table its own file with -o")

@@ -68,7 +68,9 @@ impl Args {
         let matching = start.iter().zip(MAGIC).filter(|(found, due)| found == due).count();
         match self.input_format {
             Some(Format::Perfrecord) => self.dump_perfrecord(start, file, output),
-            None if 2 * matching >= start.len() => self.dump_perfrecord(start, file, output),
+            None if !start.is_empty() && 2 * matching >= start.len() => {
+                self.dump_perfrecord(start, file, output)
+            }
             _ => self.dump_records(start, file, output),
         }
     }

@@ -87,7 +87,13 @@ impl Args {
                 export::speedscope::write(&self.profile.load(Detail::Timeline)?, &mut output)?
             }
             Format::Firefox => {
-                export::firefox::write(&self.profile.load(Detail::Timeline)?, &mut output)?
+                let profile = self.profile.load(Detail::Timeline)?;
+                export::firefox::write(&profile, &mut output)?;
+                let timed: u64 = profile.timeline.iter().map(|at| u64::from(at.ticks)).sum();
+                if timed < profile.ticks() {
+                    let left_out = terminal::counted(profile.ticks() - timed, "tick");
+                    terminal::note(format_args!("the timeline lacks {left_out} without a time"));
+                }
             }
             Format::Gmon => {
                 let profile = self.profile.load(Detail::Stacks)?;

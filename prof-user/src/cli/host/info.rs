@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::capture::{CaptureArgs, SymbolArgs};
-use crate::input::{self, Hints};
+use crate::input;
 use crate::output::{Content, Output};
 use crate::profile::Summary;
 use crate::record::{Record, Sink};
@@ -37,8 +37,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut library = self.symbols.library()?;
-        let pointer_size = library.pointer_size();
-        let hints = Hints { format: self.capture.input_format, pointer_size };
+        let hints = library.hints(self.capture.input_format);
         let (mut summary, mut console) = (Summary::default(), Vec::new());
         for path in self.capture.paths() {
             let format = input::read(path, hints, &mut |record: Record<'_>| {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::saver::Saver;
+use super::saver::{Saver, is_stdout};
 use crate::failure::Failure;
 use crate::guest::number;
 use crate::input::{AutoDecoder, Decoder, Hints};
@@ -45,7 +45,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let to_stdout = self.output == Path::new("-");
+        let to_stdout = is_stdout(&self.output);
         let written = if to_stdout { Path::new("/dev/stdout") } else { &self.output };
         refuse_input(written, &[&self.source.source])?;
         let mut output = Saver::open(&self.output)?;

@@ -13,6 +13,10 @@ use crate::input::display_name;
 
 const CANNOT_HOLD: &str = "cannot keep a copy in the temporary directory";
 
+pub fn is_stdout(path: &Path) -> bool {
+    path == "-" || path == "/dev/stdout"
+}
+
 pub struct Saver {
     name: String,
     output: Output,
@@ -22,7 +26,7 @@ pub struct Saver {
 
 impl Saver {
     pub fn open(path: &Path) -> Result<Self> {
-        let to_stdout = path == Path::new("-");
+        let to_stdout = is_stdout(path);
         let output = if to_stdout { Output::stdout() } else { Output::open(path, true) }?;
         if output.is_terminal() {
             bail!(

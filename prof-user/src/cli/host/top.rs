@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::capture::SymbolArgs;
-use crate::input::{self, AutoDecoder, Decoder, Format, Hints};
+use crate::input::{self, AutoDecoder, Decoder, Format};
 use crate::profile::{Collector, Detail, Selection, damage_notices};
 use crate::signals;
 use crate::source::{Received, Source, SourceArgs};
@@ -74,7 +74,7 @@ struct Watch {
 impl Args {
     pub fn run(self) -> Result<()> {
         let library = self.symbols.library()?;
-        let hints = Hints { format: self.input_format, pointer_size: library.pointer_size() };
+        let hints = library.hints(self.input_format);
         let mut watch = Watch {
             name: input::display_name(&self.source.source),
             source: Some(self.source.open()?),
@@ -119,15 +119,18 @@ impl Watch {
         self.due = Instant::now() + self.interval;
         self.collector.summary.format = self.decoder.format();
         let mut has_samples = false;
-        let is_wanted = !is_paused && self.selection.has_appeared_in(&self.collector.summary);
-        if is_wanted && self.collector.has_samples() {
+        let has_appeared = self.selection.has_appeared_in(&self.collector.summary);
+        if has_appeared && !is_paused && self.collector.has_samples() {
             let profile = self.collector.profile(&mut self.library, &self.selection)?;
             self.window.push(&profile)?;
             let warning = profile.notices.iter().find(|notice| notice.is_warning);
             self.status = warning.map(|notice| notice.message.clone()).unwrap_or_default();
             (has_samples, self.notices) = (!profile.entries.is_empty(), profile.notices);
         }
-        if self.source.is_none() {
+        if !has_appeared && self.collector.has_samples() {
+            let refusal = self.collector.profile(&mut self.library, &self.selection).err();
+            self.status = refusal.map(|error| format!("so far, {error}")).unwrap_or_default();
+        } else if self.source.is_none() {
             self.status = format!("{} has closed", self.name);
         }
         self.collector.forget_samples();

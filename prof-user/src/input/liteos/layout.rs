@@ -4,10 +4,13 @@
 use bytemuck::pod_read_unaligned;
 use kernel_prof::abi::{self, Fields, SectionHeader};
 
+use crate::input::Hints;
 use crate::input::pending::is_canonical;
 
 pub const HEADER_SIZE: usize = size_of::<SectionHeader>();
 const MAX_NAME: usize = 32;
+/// Every field, and every location with the longest name.
+const MAX_SAMPLE_SIZE: usize = 32 + (abi::MAX_CALLCHAIN + 1) * (12 + MAX_NAME);
 /// Far more than LiteOS supports; a higher number shows that we are out of step.
 const MAX_CPUS: u32 = 4096;
 
@@ -127,15 +130,29 @@ impl Form {
     pub const ANY: Self = Self { width: 4, named: false, high_kernel: false };
 
     /// The form that reads `bytes` best. They start at a sample with these fields.
-    pub fn guess(bytes: &[u8], fields: Fields, pointer_size: Option<usize>) -> Self {
+    pub fn guess(bytes: &[u8], fields: Fields, hints: Hints) -> Self {
+        let (mut form, likely) = Self::best(bytes, fields, hints);
+        if likely < MAX_SAMPLE_SIZE && bytes.len() >= 4 * MAX_SAMPLE_SIZE {
+            // The first sample is damaged, so the next must tell.
+            let mut later =
+                (1..2 * MAX_SAMPLE_SIZE).map(|at| Self::best(&bytes[at..], fields, hints));
+            form = later.find(|trial| trial.1 >= bytes.len() / 2).map_or(form, |trial| trial.0);
+        }
+        form.high_kernel |= hints.high_kernel && form.width == 8;
+        form
+    }
+
+    /// Also gives how many bytes read as likely samples.
+    fn best(bytes: &[u8], fields: Fields, hints: Hints) -> (Self, usize) {
         // Of equals the last wins, so the forms that accept the least come last.
         let forms = [(4, false), (8, false), (4, true), (8, true)];
         let trials = forms.map(|(width, named)| {
             let mut form = Self { width, named, high_kernel: false };
             let (likely, exact) = form.try_on(bytes, fields);
-            (form, (likely, pointer_size == Some(width), exact))
+            (form, (likely, hints.pointer_size == Some(width), exact))
         });
-        trials.into_iter().max_by_key(|trial| trial.1).map_or(Self::ANY, |trial| trial.0)
+        let best = trials.into_iter().max_by_key(|trial| trial.1);
+        best.map_or((Self::ANY, 0), |(form, (likely, ..))| (form, likely))
     }
 
     /// How many bytes read as likely samples, and whether the last sample is whole.

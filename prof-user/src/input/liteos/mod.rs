@@ -7,9 +7,11 @@ use kernel_prof::abi::{self, Fields, SectionHeader};
 use layout::{Form, HEADER_SIZE, Location, Problem, RawSample};
 use rustc_hash::FxHashMap;
 
-use super::Decoder;
 use super::pending::Pending;
-use crate::record::{End, Event, Header, Mapping, Record, Sample, Section, Segment, Sink, Space};
+use super::{Decoder, Hints};
+use crate::record::{
+    Damage, End, Event, Header, Mapping, Record, Sample, Section, Segment, Sink, Space,
+};
 
 /// How many bytes settle the form.
 const LOOKAHEAD: usize = 4096;
@@ -20,6 +22,9 @@ const MAX_NAMES: usize = 1 << 16;
 /// User locations are offsets into named files. Each file gets this much of a made-up address space.
 const FILE_SPAN: u64 = 1 << 40;
 
+const LATE_KERNEL: &str = "only here does the kernel show in the upper half, so earlier user samples \
+    were taken for the kernel's: pass the kernel with --elf";
+
 /// Whether a section starts anywhere in the start of a capture.
 pub fn appears_in(prefix: &[u8]) -> bool {
     (0..prefix.len()).any(|start| layout::header(&prefix[start..]).is_ok())
@@ -27,16 +32,16 @@ pub fn appears_in(prefix: &[u8]) -> bool {
 
 pub struct LiteOsDecoder {
     pending: Pending,
-    pointer_size: Option<usize>,
+    hints: Hints,
     form: Option<Form>,
     header: Option<SectionHeader>,
     translator: Translator,
 }
 
 impl LiteOsDecoder {
-    pub fn new(pointer_size: Option<usize>) -> Self {
+    pub fn new(hints: Hints) -> Self {
         let (pending, translator) = (Pending::default(), Translator::default());
-        Self { pending, pointer_size, form: None, header: None, translator }
+        Self { pending, hints, form: None, header: None, translator }
     }
 
     fn decode(&mut self, at_end: bool, sink: &mut dyn Sink) -> Result<()> {
@@ -69,9 +74,9 @@ impl LiteOsDecoder {
         if self.form.is_none() && fields.intersects(Fields::IP | Fields::CALLCHAIN) {
             let bytes = self.pending.unused();
             let bytes = &bytes[..bytes.len().min(LOOKAHEAD)];
-            self.form = Some(Form::guess(bytes, fields, self.pointer_size));
+            self.form = Some(Form::guess(bytes, fields, self.hints));
         }
-        let form = self.form.unwrap_or(Form::ANY);
+        let mut form = self.form.unwrap_or(Form::ANY);
         if self.pending.is_skipping() {
             if !starts_samples(self.pending.unused(), fields, form) {
                 return Ok(Err(Problem::Invalid));
@@ -85,6 +90,13 @@ impl LiteOsDecoder {
         let Some(event) = self.translator.event(header.kind, &raw, sink) else {
             return Ok(Err(Problem::Invalid));
         };
+        let is_high = |at: &Location<'_>| at.name.is_none() && at.address >> 63 == 1;
+        if !form.high_kernel && raw.locations().iter().any(is_high) {
+            form.high_kernel = true;
+            self.form = Some(form);
+            let (offset, cause) = (self.pending.offset(), LATE_KERNEL.to_owned());
+            sink.record(Record::Damage(&Damage { offset, cause, samples: Some(0) }));
+        }
         let starts_at_return = header.kind == abi::KIND_SOFTWARE || !fields.contains(Fields::IP);
         self.translator.sample(&raw, event, starts_at_return, form, sink)?;
         Ok(Ok(raw.size))

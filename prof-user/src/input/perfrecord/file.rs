@@ -147,6 +147,12 @@ impl Parser {
         let counters: Vec<Counter> = attrs.filter_map(Counter::parse).collect();
         self.layout = counters.first().copied();
         visit(Item::Counters { counters: &counters, first: &window[..size] })?;
+        // A damaged first record passes for a part of the attributes, unless they state their size.
+        let stated = Fields(&window[4..]).u32().unwrap_or(0) as usize;
+        if ATTR_SIZES.contains(&stated) && stated < size {
+            let offset = (HEAD_SIZE + count * stated) as u64;
+            visit(damage(offset, "no record starts after the header".into()))?;
+        }
         self.consume(HEAD_SIZE + count * size);
         Ok(())
     }
