@@ -12,7 +12,7 @@ pub enum Error {
     Contended,
     /// A session is running, or another handle is reading.
     Busy,
-    /// The rings are too full to open a section. Read or drain them.
+    /// The rings are too full to open a section, or the histograms are unread. Read or drain them.
     NoRoom,
     /// This kernel lacks the event or the mode.
     Unsupported,
@@ -58,7 +58,7 @@ impl fmt::Display for Error {
             Self::WouldBlock => "nothing to read yet",
             Self::Contended => "another call is under way; try again",
             Self::Busy => "the profiler is in use; stop it or close its reader",
-            Self::NoRoom => "the rings are full; read or drain them",
+            Self::NoRoom => "unread samples leave no room; read or drain them",
             Self::Unsupported => "this kernel lacks the event or mode",
             Self::BadPeriod => "the period is out of range",
             Self::BadEventCount => "no events, or more than can run at once",

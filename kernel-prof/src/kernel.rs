@@ -49,6 +49,8 @@ pub trait Kernel {
     }
 
     /// **Interrupt.** This CPU's number, from 0. Samples on a CPU that has no ring count as lost.
+    ///
+    /// The default is right only if a single CPU ever calls the profiler's hooks.
     fn cpu(&self) -> usize {
         0
     }
@@ -89,6 +91,8 @@ pub trait Kernel {
 
     /// The periods that the timer can run at, in microseconds. Others are refused, so the shortest
     /// should leave the machine time for work. A fixed tick gives a range of one.
+    ///
+    /// These are means: a randomised interval is from half to one and a half times its period.
     fn periods(&self) -> RangeInclusive<u32> {
         10..=u32::MAX / 2
     }

@@ -23,7 +23,7 @@
 //! # let (pc, sp, fp) = (0x400, 0, 0);
 //! PROFILER.tick(&Registers::new(pc, sp, fp));
 //! // In the idle loop:
-//! PROFILER.pump_text(|line| println!("{line}"));
+//! _ = PROFILER.pump_text(|line| println!("{line}"));
 //! # Ok::<(), kernel_prof::Error>(())
 //! ```
 //!

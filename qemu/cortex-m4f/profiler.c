@@ -52,9 +52,7 @@ bool profiler_init(void) {
 }
 
 void profiler_task_created(const struct task *task, const char *name) {
-    kernel_prof_task named;
-    named.id = named.process = (uintptr_t)task;
-    named.idle = false;
+    kernel_prof_task named = {.id = (uintptr_t)task, .process = (uintptr_t)task};
     kernel_prof_task_named(prof, &named, name);
 }
 

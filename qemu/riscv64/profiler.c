@@ -64,7 +64,10 @@ void profiler_timer_interrupt(const struct trap_frame *frame) {
     /* The other hart may have just moved the deadline, even to "never". */
     uint64_t deadline = CLINT_DEADLINE[hart()], time = now();
     kernel_prof_tick(prof, &registers, time > deadline ? (time - deadline) / CLOCKS_PER_US : 0);
-    set_deadline(hart(), kernel_prof_is_running(prof) ? kernel_prof_next_interval_us(prof) : 0);
+    /* Off first: if the other hart starts a session meanwhile, one of us then turns it on. */
+    set_deadline(hart(), 0);
+    __asm__ volatile("fence iorw, iorw" : : : "memory");
+    if (kernel_prof_is_running(prof)) set_deadline(hart(), kernel_prof_next_interval_us(prof));
 }
 
 bool profiler_record(uint64_t samples) {

@@ -89,5 +89,5 @@ impl<const WIDTH: usize> Kernel for Sim<WIDTH> {
 
 /// Pumps until the profiler has nothing more to send, and appends the bytes to `out`.
 pub fn pump<K: Kernel, S: Storage>(profiler: &Profiler<K, S>, out: &mut Vec<u8>) {
-    while profiler.pump(|bytes| out.extend_from_slice(bytes)) {}
+    while profiler.pump(|bytes| out.extend_from_slice(bytes)) == Ok(true) {}
 }

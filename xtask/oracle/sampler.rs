@@ -116,12 +116,12 @@ impl<const ARCH: usize> Kernel for Remote<ARCH> {
 impl<K: Kernel> Sampler for (Profiler<K, Memory<1, 4096, 256>>, Vec<u8>) {
     fn sample(&mut self, registers: &Registers) {
         self.0.tick(registers);
-        self.0.pump(|bytes| self.1.extend(bytes));
+        self.0.pump(|bytes| self.1.extend(bytes)).unwrap();
     }
 
     fn finish(&mut self) -> Result<Vec<u8>> {
         self.0.stop()?;
-        self.0.pump(|bytes| self.1.extend(bytes));
+        self.0.pump(|bytes| self.1.extend(bytes)).unwrap();
         Ok(std::mem::take(&mut self.1))
     }
 }

@@ -4,7 +4,11 @@
  * A function that returns int or ptrdiff_t fails with minus one of the KERNEL_PROF_E* numbers,
  * and has then changed nothing. A null or misaligned pointer gives -KERNEL_PROF_EFAULT, except that
  * an empty array may be null. No call waits for one that it may have preempted: it gives
- * -KERNEL_PROF_EAGAIN instead. docs/embedding-c.md has the rest. */
+ * -KERNEL_PROF_EAGAIN instead.
+ *
+ * Zero every structure before you fill it in, as an initialiser does: later releases add fields at
+ * the end, with zero for the default. Use the header that came with the library.
+ * docs/embedding-c.md has the rest. */
 
 #ifndef KERNEL_PROF_H
 #define KERNEL_PROF_H
@@ -232,7 +236,7 @@ typedef struct kernel_prof_kernel {
     const uint8_t *unwind_table;
     size_t unwind_table_size;
     /**
-     * Interrupt. This CPU's number, from 0.
+     * Interrupt. This CPU's number, from 0. Needed with several `cpus`.
      */
     size_t (*cpu)(void);
     /**
@@ -533,7 +537,8 @@ int kernel_prof_finish(struct kernel_prof *prof);
 int kernel_prof_stop_for_panic(struct kernel_prof *prof);
 
 /**
- * How many bytes kernel_prof_init needs. -EINVAL if a size is out of range.
+ * How many bytes kernel_prof_init needs. -EINVAL if a size is out of range, or if there are
+ * several `cpus` and no `cpu`.
  */
 ptrdiff_t kernel_prof_size(const struct kernel_prof_kernel *kernel);
 
@@ -556,9 +561,9 @@ int kernel_prof_tick(struct kernel_prof *prof,
 
 /**
  * The microseconds to this CPU's next tick: random, with the period as their mean.
- * Safe in any context.
+ * Safe in any context. It cannot fail: a null `prof` gives 1000, so an early tick keeps its timer.
  */
-ptrdiff_t kernel_prof_next_interval_us(struct kernel_prof *prof);
+uint32_t kernel_prof_next_interval_us(struct kernel_prof *prof);
 
 /**
  * Reports one KERNEL_PROF_EVENT_*, and samples the caller's stack if one is due. Wait-free and
@@ -577,8 +582,8 @@ int kernel_prof_registers_behind(struct kernel_prof *prof,
                                  struct kernel_prof_registers *registers);
 
 /**
- * Starts a session. -EBUSY if one is running, -ENOSPC if a ring is still full, and -EINVAL if the
- * kernel cannot do what `config` asks.
+ * Starts a session. -EBUSY if one is running, -ENOSPC if unread samples leave no room, and
+ * -EINVAL if the kernel cannot do what `config` asks.
  */
 int kernel_prof_start(struct kernel_prof *prof, const struct kernel_prof_config *config);
 

@@ -130,7 +130,7 @@ pub struct kernel_prof_kernel {
     pub unwind_table: *const u8,
     pub unwind_table_size: usize,
 
-    /// Interrupt. This CPU's number, from 0.
+    /// Interrupt. This CPU's number, from 0. Needed with several `cpus`.
     pub cpu: Option<unsafe extern "C" fn() -> usize>,
     /// Interrupt. A clock that all CPUs share.
     pub now: Option<unsafe extern "C" fn() -> u64>,

@@ -20,7 +20,7 @@ pub unsafe extern "C" fn kernel_prof_pump(
     // SAFETY: the crate's contract.
     count(|| unsafe {
         let write = write.ok_or(Error::Fault)?;
-        Ok(profiler(prof)?.pump(|bytes| write(context, bytes.as_ptr(), bytes.len())).into())
+        Ok(profiler(prof)?.pump(|bytes| write(context, bytes.as_ptr(), bytes.len()))?.into())
     }) as c_int
 }
 
@@ -40,7 +40,7 @@ pub unsafe extern "C" fn kernel_prof_pump_text(
             let mut buffer = [0; COLUMNS + 1];
             buffer[..COLUMNS].iter_mut().zip(line.bytes()).for_each(|(to, from)| *to = from);
             print(context, buffer.as_ptr().cast());
-        });
+        })?;
         Ok(has_printed.into())
     }) as c_int
 }

@@ -2,7 +2,8 @@
 
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Release;
+use core::sync::atomic::{AtomicU32, fence};
 
 use kernel_prof::abi::{KIND_SOFTWARE, MAX_EVENTS, Options};
 use kernel_prof::{Config, Device, Error, Event, Histogram, Profiler, RawMemory, Sizes};
@@ -57,13 +58,18 @@ fn bytes(kernel: &kernel_prof_kernel) -> Option<usize> {
     if kernel.cpus > 1 && cfg!(not(target_has_atomic = "ptr")) {
         return None;
     }
+    // Several CPUs would all write the first one's ring.
+    if kernel.cpus > 1 && kernel.cpu.is_none() {
+        return None;
+    }
     let engine = if kernel.device { padded::<CDevice>() } else { padded::<CProfiler>() };
     let histograms = kernel.histogram_count.checked_mul(padded::<Histogram>())?;
     let total = sizes(kernel).bytes()?.checked_add(padded::<Instance>() + engine)?;
     total.checked_add(histograms).filter(|&total| isize::try_from(total).is_ok())
 }
 
-/// How many bytes kernel_prof_init needs. -EINVAL if a size is out of range.
+/// How many bytes kernel_prof_init needs. -EINVAL if a size is out of range, or if there are
+/// several `cpus` and no `cpu`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_size(kernel: *const kernel_prof_kernel) -> isize {
     // SAFETY: the crate's contract.
@@ -113,7 +119,10 @@ pub unsafe extern "C" fn kernel_prof_init(
             let (room, rest) = (carve_one::<CProfiler>(memory)?, rest(memory)?);
             Instance { profiler: Profiler::in_place(room, kernel, rest), device: None }
         };
-        result.write(handle.write(made));
+        let handle = handle.write(made);
+        // Release: pairs with the address dependency of a tick that comes during this call.
+        fence(Release);
+        result.write(handle);
         Ok(())
     })
 }
@@ -134,11 +143,11 @@ pub unsafe extern "C" fn kernel_prof_tick(
 }
 
 /// The microseconds to this CPU's next tick: random, with the period as their mean.
-/// Safe in any context.
+/// Safe in any context. It cannot fail: a null `prof` gives 1000, so an early tick keeps its timer.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_next_interval_us(prof: *mut Instance) -> isize {
+pub unsafe extern "C" fn kernel_prof_next_interval_us(prof: *mut Instance) -> u32 {
     // SAFETY: the crate's contract.
-    count(|| Ok((unsafe { profiler(prof) }?.next_interval_us() as usize).min(isize::MAX as usize)))
+    unsafe { profiler(prof) }.map_or(1000, CProfiler::next_interval_us)
 }
 
 /// Reports one KERNEL_PROF_EVENT_*, and samples the caller's stack if one is due. Wait-free and
@@ -211,8 +220,8 @@ impl kernel_prof_source {
     }
 }
 
-/// Starts a session. -EBUSY if one is running, -ENOSPC if a ring is still full, and -EINVAL if the
-/// kernel cannot do what `config` asks.
+/// Starts a session. -EBUSY if one is running, -ENOSPC if unread samples leave no room, and
+/// -EINVAL if the kernel cannot do what `config` asks.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_start(
     prof: *mut Instance,

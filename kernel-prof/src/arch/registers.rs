@@ -57,7 +57,7 @@ impl Registers {
         Self { masked, ..self }
     }
 
-    /// The calling function's own registers.
+    /// The calling function's own registers. On 32-bit Arm, `fp` is right only in Thumb code.
     #[must_use]
     #[inline(always)]
     pub fn here() -> Self {

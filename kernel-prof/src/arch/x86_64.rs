@@ -51,6 +51,9 @@ impl InterruptFrame {
 /// It suits an NMI, or any vector that pushes no error code. It neither swaps `gs` nor saves
 /// vector registers, so the handler must be built without them, as on `x86_64-unknown-none`.
 ///
+/// Whoever puts the entry in the IDT vouches for that, and that the handler leaves its frame fit to
+/// return to.
+///
 /// ```
 /// use kernel_prof::arch::x86_64::InterruptFrame;
 ///

@@ -81,6 +81,8 @@ pub(crate) struct Active {
     choices: Word,
     periods: [Word; MAX_EVENTS],
     pub(crate) session: Word,
+    /// The latest session that counted into the histograms.
+    pub(crate) histogram_session: Word,
     pub(crate) task_id_count: Word,
     pub(crate) process_id_count: Word,
     /// Entries on CPUs that have no ring. They share it, so it may miss some.

@@ -12,8 +12,9 @@ pub(crate) mod summary;
 use active::{Run, Source};
 use section::Section;
 
+use crate::sample::cpu::Lane;
 use crate::sample::record::write_section;
-use crate::wire::section_flag::BACKGROUND;
+use crate::wire::section_flag::{BACKGROUND, HISTOGRAM};
 use crate::{Config, Error, Kernel, Profiler, Storage};
 
 /// What the control lock of the profiler `P` guards.
@@ -53,8 +54,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// background session is ended and its samples are discarded.
     ///
     /// # Errors
-    /// [`Error::Busy`] if a session is running, [`Error::NoRoom`] if a ring is still full, or what
-    /// is wrong with `config`.
+    /// [`Error::Busy`] if a session is running, [`Error::NoRoom`] if a ring is still full or the
+    /// histograms are still unread, or what is wrong with `config`.
     pub fn start(&self, config: &Config<'_>) -> Result<(), Error> {
         let mut control = self.lock(&self.control)?;
         self.start_locked(&mut control, config)
@@ -146,6 +147,9 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if config.counts_only {
             self.active.set_run(Run::Counting);
         } else {
+            if section.has(HISTOGRAM) {
+                self.claim_bins(number)?;
+            }
             self.open_section(section, number)?;
         }
         for (_, lane) in self.lanes() {
@@ -168,6 +172,17 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         {
             unit.start(&counter::counters(section, config.counts_only));
         }
+        Ok(())
+    }
+
+    /// Hits carry no session, so the bins serve one at a time.
+    fn claim_bins(&self, session: u32) -> Result<(), Error> {
+        let mut all = (0..self.memory.cpus()).flat_map(|cpu| self.kernel.histograms(cpu));
+        if all.any(|histogram| histogram.bins().next().is_some()) {
+            return Err(Error::NoRoom);
+        }
+        // Readers see this through the Release that pushes the section's record.
+        self.active.histogram_session.set(session as usize);
         Ok(())
     }
 
@@ -220,7 +235,9 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     }
 
     fn wait_for_samplers(&self) -> bool {
-        let own = self.kernel.cpu();
-        self.lanes().filter(|(cpu, lane)| !lane.cpu.wait_until_quiet(*cpu == own)).count() == 0
+        let is_busy = |(cpu, lane): &(usize, Lane<'_>)| {
+            !lane.cpu.wait_until_quiet(|| *cpu == self.kernel.cpu())
+        };
+        self.lanes().filter(is_busy).count() == 0
     }
 }

@@ -15,7 +15,7 @@ use crate::sample::histogram;
 use crate::sample::record::{Context, Record};
 use crate::sync::Word;
 use crate::unwind::Segment;
-use crate::wire::MAX_SEGMENTS;
+use crate::wire::{MAX_SEGMENTS, section_flag};
 use crate::{Error, Histogram, Kernel, Profiler, Storage};
 
 /// The most samples from one ring in a row, so that a busy CPU cannot starve the others.
@@ -41,6 +41,8 @@ pub(crate) struct Cursor {
     turn: usize,
     /// Whether each ring is read only as far as its `until`.
     is_bounded: bool,
+    /// The session was seen running, so its stop must end a stream even if the rings are empty.
+    owes_end: bool,
     /// Taken from a ring or a histogram, and not yet counted as one of the next three.
     in_hand: usize,
     delivered: usize,
@@ -174,6 +176,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
 
     /// Makes the rings seem to end where they end now, however fast they fill.
     pub(crate) fn bound(&self, cursor: &mut Cursor) {
+        cursor.owes_end = self.active.run().fills_rings();
         for (_, lane) in self.lanes() {
             lane.cpu.until.set(lane.cpu.consumed.get().wrapping_add(lane.cpu.buffered()));
         }
@@ -185,6 +188,15 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         if !cursor.is_bounded {
             self.bound(cursor);
         }
+    }
+
+    /// Whether the bins hold this section's hits. They hold those of the latest histogram alone.
+    #[inline(always)]
+    fn owns_bins(&self, section: &Section) -> bool {
+        // The first test spares a kernel with no histograms the rest.
+        !self.kernel.histograms(0).is_empty()
+            && section.has(section_flag::HISTOGRAM)
+            && section.number as usize == self.active.histogram_session.get()
     }
 
     /// Empties the histograms' bins from the `position`th on, until `each` declines another.

@@ -11,22 +11,30 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// While a session runs this sends at most one frame, of about a kilobyte, and only once
     /// enough samples have gathered to be worth one, so an idle loop can call it all the time.
     /// After [`stop`](Self::stop) or [`finish`](Self::finish) it sends all that is left.
-    pub fn pump(&self, mut write: impl FnMut(&[u8])) -> bool {
-        let Ok(mut reader) = self.lock(&self.reader) else { return false };
+    ///
+    /// # Errors
+    /// Only [`Error::Contended`], as when this has preempted another pump.
+    pub fn pump(&self, mut write: impl FnMut(&[u8])) -> Result<bool, Error> {
+        let mut reader = self.lock(&self.reader)?;
         let mut has_written = false;
         loop {
             let progress = self.write_native(&mut reader, &mut write);
             reader.cursor.deliver();
             has_written |= progress != Progress::Waiting;
-            if progress != Progress::Ending {
-                return has_written;
+            // After a finish and then a stop, there are two streams to end.
+            let has_another = reader.cursor.owes_end && !self.active.run().fills_rings();
+            if progress != Progress::Ending && !has_another {
+                return Ok(has_written);
             }
         }
     }
 
     /// The same as printable lines of at most 79 columns, for a console that also carries the
     /// log. `print` adds the line end. `prof` reads the saved log as it is.
-    pub fn pump_text(&self, mut print: impl FnMut(&str)) -> bool {
+    ///
+    /// # Errors
+    /// As for [`pump`](Self::pump).
+    pub fn pump_text(&self, mut print: impl FnMut(&str)) -> Result<bool, Error> {
         self.pump(|bytes| write_line(bytes, &mut print))
     }
 

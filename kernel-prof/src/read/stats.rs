@@ -1,6 +1,7 @@
 //! Where every sample has gone.
 
-use super::{Cursor, catch_up};
+use super::Cursor;
+use crate::sync::Word;
 use crate::wire::loss_cause;
 use crate::{Error, Kernel, Profiler, Storage};
 
@@ -43,6 +44,14 @@ fn add(sum: &mut usize, amount: usize) {
     *sum = sum.wrapping_add(amount);
 }
 
+/// Raises `reported` to a current total, and gives the step, which may be of any size.
+#[inline(always)]
+fn unreported(reported: &Word, total: usize) -> usize {
+    let step = total.wrapping_sub(reported.get());
+    reported.set(total);
+    step
+}
+
 impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Accounts for every sample.
     ///
@@ -74,9 +83,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     ) -> Totals {
         let queued = cursor.unbinned.wrapping_neg();
         let mut totals = Totals { taken: strays, lost: strays, queued, ..Totals::default() };
-        let own = self.kernel.cpu();
         for (cpu, lane) in self.lanes() {
-            let tally = lane.cpu.tally(cpu == own);
+            let tally = lane.cpu.tally(|| cpu == self.kernel.cpu());
             add(&mut totals.taken, tally.taken.wrapping_add(tally.nested));
             add(&mut totals.queued, tally.buffered.wrapping_add(tally.binned));
             add(&mut totals.lost, tally.lost.wrapping_add(tally.nested));
@@ -99,8 +107,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         report(0, loss_cause::UNKNOWN_CPU, strays.wrapping_sub(cursor.reported_strays));
         let totals = self.totals(cursor, strays, |cpu, lost, nested| {
             if let Some(lane) = self.memory.lane(cpu) {
-                report(cpu, loss_cause::NO_ROOM, catch_up(&lane.cpu.reported_lost, lost));
-                report(cpu, loss_cause::NESTED, catch_up(&lane.cpu.reported_nested, nested));
+                report(cpu, loss_cause::NO_ROOM, unreported(&lane.cpu.reported_lost, lost));
+                report(cpu, loss_cause::NESTED, unreported(&lane.cpu.reported_nested, nested));
             }
         });
         (cursor.reported_strays, cursor.reported_filtered) = (strays, totals.filtered);
@@ -118,5 +126,16 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             add(&mut sum, lane.cpu.reported_nested.get());
         }
         sum
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn losses_past_half_of_a_word_are_reported() {
+        let (reported, many) = (Word::new(), usize::MAX / 2 + 5);
+        assert_eq!([many, many + 1].map(|total| unreported(&reported, total)), [many, 1]);
     }
 }

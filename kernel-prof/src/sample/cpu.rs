@@ -85,13 +85,14 @@ impl Cpu {
     /// Waits until no entry is under way here, and says whether that came true.
     ///
     /// On our own CPU such an entry is one that we interrupted, so waiting would not help.
-    pub(crate) fn wait_until_quiet(&self, is_own: bool) -> bool {
+    /// That is asked at each turn, because the caller may be moved to another CPU.
+    pub(crate) fn wait_until_quiet(&self, is_own: impl Fn() -> bool) -> bool {
         for _ in 0..PATIENCE {
             // Acquire: pairs with the Release that ends an entry, so all it wrote is visible.
             if self.depth.atomic().load(Acquire) == 0 {
                 return true;
             }
-            if is_own {
+            if is_own() {
                 break;
             }
             spin_loop();
@@ -100,7 +101,7 @@ impl Cpu {
     }
 
     /// Reads the counters between two samples, so that they add up.
-    pub(crate) fn tally(&self, is_own: bool) -> Tally {
+    pub(crate) fn tally(&self, is_own: impl Fn() -> bool + Copy) -> Tally {
         loop {
             // Acquire: pairs with the fence that opens an entry. If this sample is counted as
             // taken, the wait below sees it under way or done.

@@ -24,7 +24,7 @@ fn console() -> (Vec<u8>, u64) {
     (0..TICKS).for_each(|_| profiler.tick(&Registers::new(0x1234, 0, 0)));
     profiler.stop().unwrap();
     let mut console = b"booting\n".to_vec();
-    while profiler.pump(|bytes| console.extend(bytes)) {}
+    while profiler.pump(|bytes| console.extend(bytes)) == Ok(true) {}
     console.extend(b"panic: no last newline");
     let lost = profiler.stats().unwrap().lost;
     assert!((1..TICKS).contains(&lost));

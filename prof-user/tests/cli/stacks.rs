@@ -112,7 +112,7 @@ impl Machine {
             }
         };
         let mut decoder = AutoDecoder::new(Hints::default());
-        profiler.pump(|bytes| decoder.feed(bytes, &mut sink).unwrap());
+        profiler.pump(|bytes| decoder.feed(bytes, &mut sink).unwrap()).unwrap();
         decoder.finish(&mut sink).unwrap();
         let name = |address| self.image.symbols().find(address).map_or("?", |found| &found.name);
         let names = frames.iter().rev().map(|frame| match *frame {
@@ -254,7 +254,7 @@ fn table_can_be_handed_over_while_a_session_runs() {
         }
     };
     let mut decoder = AutoDecoder::new(Hints::default());
-    profiler.pump(|bytes| decoder.feed(bytes, &mut sink).unwrap());
+    profiler.pump(|bytes| decoder.feed(bytes, &mut sink).unwrap()).unwrap();
     decoder.finish(&mut sink).unwrap();
     assert_eq!(depths, [1, 3]);
 }

@@ -70,7 +70,7 @@ mod app {
                 logged += 100;
                 board::println("another 100 rounds are done");
             }
-            profiler::PROFILER.pump_text(board::println);
+            _ = profiler::PROFILER.pump_text(board::println);
             cortex_m::asm::wfi();
         }
         board::power_off(true)

@@ -33,7 +33,7 @@ pub fn stacks() {
 
 #[inline(never)]
 fn pump() {
-    PROFILER.pump_text(println);
+    _ = PROFILER.pump_text(println);
 }
 
 #[inline(always)]

@@ -21,7 +21,7 @@ x86_64_entry!(pub fn debug_entry => |frame| {
 });
 
 fn send() {
-    PROF.pump(|bytes| UARTS[1].lock().send_bytes_exact(bytes));
+    _ = PROF.pump(|bytes| UARTS[1].lock().send_bytes_exact(bytes));
 }
 
 pub fn run_shapes(seed: u32) -> usize {

@@ -154,10 +154,11 @@ fn calls_that_interrupt_one_another_give_up_and_never_wait() {
     let scene = Scene::kernel(&[1]);
     scene.interruption.set(Some(&urgent));
     scene.tick(&profiler);
-    assert!(profiler.pump(|_| {
+    let has_sent = profiler.pump(|_| {
         assert_eq!(profiler.drain(), Err(Error::Contended));
-        assert!(!profiler.pump(|_| unreachable!()));
-    }));
+        assert_eq!(profiler.pump(|_| unreachable!()), Err(Error::Contended));
+    });
+    assert_eq!(has_sent, Ok(true));
 }
 
 #[test]

@@ -30,7 +30,8 @@ fn send(as_text: bool) -> Sent {
         match as_text {
             true => profiler.pump_text(|line| bytes.extend([line.as_bytes(), b"\n"].concat())),
             false => profiler.pump(|chunk| bytes.extend_from_slice(chunk)),
-        };
+        }
+        .unwrap();
     }
     Sent { decoded: Decoded::clean(&bytes), bytes }
 }

@@ -3,6 +3,7 @@
 mod control;
 mod decoded;
 mod device;
+mod ending;
 mod format;
 mod line;
 mod model;

@@ -104,10 +104,10 @@ fn check<K: Kernel, S: Storage>(
         let (scene, sample) = stage(moment, K::ARCH.word_size());
         scene.tick(profiler);
         expected.push((sample, section));
-        while pump() {}
+        while pump().unwrap() {}
     }
     profiler.stop().unwrap();
-    pump();
+    pump().unwrap();
 
     let decoded = Decoded::clean(&bytes);
     let found = |decoded: &Decoded| {

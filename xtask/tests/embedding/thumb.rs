@@ -51,7 +51,7 @@ fn pc_is_in_g_its_caller_is_f_and_the_exception_boundary_ends_the_stack() -> Res
     profiler.tick(&Registers::new(0x1010, STACK, STACK).with_link(0x1011));
     profiler.stop()?;
     let mut stream = Vec::new();
-    profiler.pump(|bytes| stream.extend_from_slice(bytes));
+    profiler.pump(|bytes| stream.extend_from_slice(bytes)).unwrap();
     fs::write(&capture.path, stream)?;
 
     assert_eq!(capture.folded(&[])?.0, [(vec!["f".to_owned(), "g".to_owned()], 1)]);

@@ -17,7 +17,7 @@ use sample::Previous;
 
 use super::{Cursor, Item, Reader};
 use crate::sample::record::Record;
-use crate::wire::{EPOCH_SAMPLES, kind, loss_cause, section_flag};
+use crate::wire::{EPOCH_SAMPLES, kind, loss_cause};
 use crate::{Kernel, Profiler, Storage};
 
 /// A frame takes no further record once it has this many bytes.
@@ -141,6 +141,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             stream.phase == Phase::LastPass && self.describe(frame, &mut stream.pass, FRAME_BYTES);
         if has_ended {
             self.write_end(frame, cursor, stream);
+            cursor.owes_end &= cursor.is_bounded;
             reader.restart();
         }
         frame.finish();
@@ -152,7 +153,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     }
 
     /// If a frame is due, whether the stream is ending.
-    fn frame_due(&self, cursor: &Cursor, stream: &Stream) -> Option<bool> {
+    fn frame_due(&self, cursor: &mut Cursor, stream: &Stream) -> Option<bool> {
         let (mut samples, mut is_queued, mut is_filling) = (0, false, false);
         for (_, lane) in self.lanes() {
             let used = lane.ring().used();
@@ -163,10 +164,11 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         // Acquire: pairs with the Release in `Ring::push`. If we saw a new section, we see that its
         // session runs. If we see it stopped, the rings that we read next hold every sample.
         fence(Acquire);
-        if !self.active.run().fills_rings() || cursor.is_bounded || stream.phase == Phase::LastPass
-        {
-            return (is_queued || cursor.is_bounded || stream.phase != Phase::Closed)
-                .then_some(true);
+        let is_running = self.active.run().fills_rings();
+        cursor.owes_end |= is_running;
+        if !is_running || cursor.is_bounded || stream.phase == Phase::LastPass {
+            let is_open = stream.phase != Phase::Closed;
+            return (is_queued | cursor.is_bounded | cursor.owes_end | is_open).then_some(true);
         }
         let changes = self.unsent_changes(&stream.pass);
         let patience = self.kernel.clock_hz() / 4;
@@ -186,7 +188,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         (stream.delivered, stream.lost, stream.next_bin) = (0, 0, 0);
         (stream.epoch_left, stream.until_described) = (0, 0);
         // So that the first frame is not one that only describes a section that is over.
-        if self.is_at_section() && !cursor.section.has(section_flag::HISTOGRAM) {
+        if self.is_at_section() && !self.owns_bins(&cursor.section) {
             self.enter_section(cursor);
         }
     }
@@ -231,7 +233,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Empties a histogram section's bins into the frame, and says whether they all fitted.
     fn write_bins(&self, frame: &mut Frame<'_>, cursor: &mut Cursor, stream: &mut Stream) -> bool {
         let Stream { next_bin, delivered, epoch_left, .. } = stream;
-        !cursor.section.has(section_flag::HISTOGRAM)
+        !self.owns_bins(&cursor.section)
             || self.take_bins(cursor, next_bin, |histogram, bin, count| {
                 let numbers = [histogram.address(bin) as u64, histogram.shift.into(), count.into()];
                 frame.record(kind::BIN, &numbers, &[]);

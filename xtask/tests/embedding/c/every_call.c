@@ -57,13 +57,16 @@ static uint64_t number;
 
 static void bad_pointers_are_refused(const kernel_prof_kernel *kernel) {
     kernel_prof *other;
+    kernel_prof_kernel without_cpu = *kernel;
+    without_cpu.cpus = 2;
+    assert(kernel_prof_size(&without_cpu) == -KERNEL_PROF_EINVAL);
     REFUSES(kernel_prof_size(BAD));
     REFUSES(kernel_prof_init(BAD, &number, SIZE_MAX, &other));
     REFUSES(kernel_prof_init(kernel, BAD, SIZE_MAX, &other));
     REFUSES(kernel_prof_init(kernel, &number, SIZE_MAX, BAD));
     REFUSES(kernel_prof_tick(BAD, &registers, 0));
     REFUSES(kernel_prof_tick(prof, BAD, 0));
-    REFUSES(kernel_prof_next_interval_us(BAD));
+    assert(kernel_prof_next_interval_us(NULL) == 1000);
     REFUSES(kernel_prof_event(BAD, KERNEL_PROF_EVENT_ALLOCATION));
     REFUSES(kernel_prof_registers_behind(BAD, &number, 0, &registers));
     REFUSES(kernel_prof_registers_behind(prof, BAD, 0, &registers));
@@ -163,7 +166,7 @@ static void tasks_and_samples_are_pumped(void) {
     for (int i = 0; i < 10; i++) {
         interrupted();
         assert(kernel_prof_event(prof, KERNEL_PROF_EVENT_ALLOCATION) == 0);
-        assert(labs(kernel_prof_next_interval_us(prof) - 500) <= 250);
+        assert(labs((long)kernel_prof_next_interval_us(prof) - 500) <= 250);
     }
     assert(kernel_prof_task_exited(prof, 7) == 0 && kernel_prof_stop(prof) == 0);
     assert(kernel_prof_get_count(prof, 0, 1, &number) == 0 && number == 10);
