@@ -47,7 +47,9 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                     let raised = LITEOS_MIN_PERIOD_US.max(*periods.start());
                     let period = spec.period.max(if config.is_liteos { raised } else { 0 });
                     timer.get_or_insert(period);
-                    (1..=u32::MAX / 2).contains(&period) && periods.contains(&period)
+                    // Not `contains`, which a build for size keeps as a function.
+                    let (least, most) = periods.into_inner();
+                    least.max(1) <= period && period <= most.min(u32::MAX / 2)
                 }
                 KIND_SOFTWARE => spec.period != 0,
                 _ => COUNTER_PERIODS.contains(&spec.period),

@@ -14,7 +14,7 @@ use profiler::PROFILER;
 fn main() -> ! {
     loop {
         let _ = PROFILER.start(black_box(&kernel_prof::Config::timed(1000)));
-        PROFILER.pump_text(|line| _ = black_box(line));
+        _ = PROFILER.pump_text(|line| _ = black_box(line));
         let _ = black_box((PROFILER.stop(), PROFILER.stats()));
         // Shows that the link can fail.
         #[cfg(feature = "measure")]
