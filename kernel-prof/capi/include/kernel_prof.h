@@ -508,7 +508,8 @@ int kernel_prof_riscv_supervisor_registers(struct kernel_prof_registers *registe
 #endif
 
 /**
- * Gives `write` the native stream's next bytes. 1 if there were any, and 0 if not.
+ * Gives `write` the native stream's next bytes. 1 if there were any, 0 if not, and -EAGAIN if
+ * this has preempted another reader.
  *
  * While a session runs this sends at most a kilobyte, and only once samples have gathered, so an
  * idle loop can call it all the time. After a stop or a finish it sends all that is left.

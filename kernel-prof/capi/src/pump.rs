@@ -7,7 +7,8 @@ use kernel_prof::Error;
 use crate::argument::{count, status};
 use crate::sampling::{Instance, profiler};
 
-/// Gives `write` the native stream's next bytes. 1 if there were any, and 0 if not.
+/// Gives `write` the native stream's next bytes. 1 if there were any, 0 if not, and -EAGAIN if
+/// this has preempted another reader.
 ///
 /// While a session runs this sends at most a kilobyte, and only once samples have gathered, so an
 /// idle loop can call it all the time. After a stop or a finish it sends all that is left.

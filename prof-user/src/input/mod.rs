@@ -57,6 +57,6 @@ pub struct Hints {
     pub format: Option<Format>,
     /// 4 or 8, from the first ELF file given.
     pub pointer_size: Option<usize>,
-    /// A file that was given lies in the upper half of a 64-bit address space.
-    pub high_kernel: bool,
+    /// Whether a file that was given lies in the upper half of a 64-bit space, if any was given.
+    pub high_kernel: Option<bool>,
 }

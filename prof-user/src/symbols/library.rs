@@ -140,7 +140,8 @@ impl Library {
     pub fn hints(&self, format: Option<Format>) -> Hints {
         let images = || self.given.iter().map(|given| &given.image);
         let pointer_size = images().find_map(|image| image.pointer_size());
-        Hints { format, pointer_size, high_kernel: images().any(|image| image.base() >> 63 == 1) }
+        let high_kernel = images().map(|image| image.base() >> 63 == 1).max();
+        Hints { format, pointer_size, high_kernel }
     }
 
     pub fn arch(&self) -> Option<Arch> {

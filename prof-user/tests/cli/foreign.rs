@@ -236,6 +236,18 @@ fn liteos_user_samples_before_any_of_the_kernel_s_are_not_miscounted_in_silence(
 }
 
 #[test]
+fn a_stray_high_address_does_not_move_a_low_liteos_kernel() {
+    const STRAY: u64 = 0xFFFF_FFFF_FFFF_FFF0;
+    let sample = |stack: [u64; 2]| FORMS[2].sample(0x60, 0, &stack, "");
+    let plain = sample([0x8000_0000; 2]).repeat(300);
+    for (odd, options) in [([0x8000_0000, STRAY], ""), ([STRAY; 2], "--elf map")] {
+        let desk = Desk::new(&[&section(1, 0x60, 0)[..], &plain, &sample(odd), &plain].concat());
+        desk.write("map", "0000000080000000 T f\n");
+        assert_eq!(desk.json(&format!("prof info --json capture {options}"))["user"], 0);
+    }
+}
+
+#[test]
 fn times_without_a_unit_cannot_be_filtered_by() {
     let sample = FORMS[0].sample(0xFF, 0, &KERNEL.stack(&["leaf", "main"], 0), "");
     let desk = Desk::new(&[section(1, 0xFF, 0), sample].concat());

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::AtomicU32;
 
-use kernel_prof::{Config, Error, Histogram};
+use kernel_prof::abi::{Format, SET_FORMAT};
+use kernel_prof::{Config, Device, Error, Histogram, Memory, Node};
 use prof_user::input::Decoder;
 use prof_user::input::native::NativeDecoder;
 use prof_user::record::Record;
@@ -11,9 +12,9 @@ use simulator::{Scene, Sim, pump};
 use crate::decoded::Decoded;
 use crate::{Roomy, assert_accounted, capture, finish, started};
 
-fn with_histogram() -> Roomy {
-    let counters = Vec::leak((0..16).map(|_| AtomicU32::new(0)).collect());
-    Roomy::new(Sim { histograms: vec![Histogram::new(0, 0, counters)], ..Sim::default() })
+fn with_histogram() -> Sim {
+    let counters = Vec::leak((0..256).map(|_| AtomicU32::new(0)).collect());
+    Sim { histograms: vec![Histogram::new(0, 0, counters)], ..Sim::default() }
 }
 
 fn histogram(section: u32) -> Config<'static> {
@@ -65,7 +66,7 @@ fn one_pump_sends_everything_after_a_finish_and_a_stop() {
 #[test]
 fn a_histogram_is_sent_at_the_stop_also_after_a_drain_or_a_finish() {
     for drains in [true, false] {
-        let profiler = with_histogram();
+        let profiler = Roomy::new(with_histogram());
         profiler.start(&histogram(1)).unwrap();
         if drains { profiler.drain() } else { profiler.finish() }.unwrap();
         pump(&profiler, &mut Vec::new());
@@ -77,7 +78,7 @@ fn a_histogram_is_sent_at_the_stop_also_after_a_drain_or_a_finish() {
 
 #[test]
 fn each_histogram_keeps_its_own_section() {
-    let profiler = with_histogram();
+    let profiler = Roomy::new(with_histogram());
     for section in [1, 2] {
         profiler.start(&histogram(section)).unwrap();
         Scene::kernel(&[section as usize]).tick(&profiler);
@@ -88,5 +89,25 @@ fn each_histogram_keeps_its_own_section() {
             profiler.start(&Config::timed(1000).section(3)).unwrap();
         }
         assert_eq!(bins(&capture(&profiler)), [(section, section.into())]);
+    }
+}
+
+#[test]
+fn a_histogram_that_starts_while_the_last_is_being_read_is_whole() {
+    // For one of these counts, the first frame fills at the very last bin.
+    for count in 1..256 {
+        let device = Device::<_, Memory<1, 256>>::new(with_histogram());
+        let file = device.open(Node::Prof, true);
+        device.ioctl(&file, SET_FORMAT, Format::Native as usize, &mut []).unwrap();
+        device.start(&histogram(1)).unwrap();
+        (0..count).for_each(|pc| Scene::kernel(&[pc]).tick(&*device));
+        device.stop().unwrap();
+        assert_eq!(device.poll(&file), Ok(true));
+        if device.start(&histogram(2)).is_ok() {
+            Scene::kernel(&[0]).tick(&*device);
+            device.stop().unwrap();
+            while device.read(&file, &mut [0; 4096]).is_ok() {}
+            assert_eq!(device.stats().unwrap().delivered, count as u64 + 1, "{count}");
+        }
     }
 }

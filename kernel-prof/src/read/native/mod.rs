@@ -221,6 +221,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
                 Some(Item::Section) => {
                     if self.write_bins(frame, cursor, stream) {
                         self.enter_section(cursor);
+                        stream.next_bin = 0;
                         stream.demand_key_frame();
                     }
                 }

@@ -138,7 +138,7 @@ impl Form {
                 (1..2 * MAX_SAMPLE_SIZE).map(|at| Self::best(&bytes[at..], fields, hints));
             form = later.find(|trial| trial.1 >= bytes.len() / 2).map_or(form, |trial| trial.0);
         }
-        form.high_kernel |= hints.high_kernel && form.width == 8;
+        form.high_kernel |= hints.high_kernel == Some(true) && form.width == 8;
         form
     }
 

@@ -91,7 +91,9 @@ impl LiteOsDecoder {
             return Ok(Err(Problem::Invalid));
         };
         let is_high = |at: &Location<'_>| at.name.is_none() && at.address >> 63 == 1;
-        if !form.high_kernel && raw.locations().iter().any(is_high) {
+        // Only the innermost counts, since a caller may be garbage.
+        let is_open = !form.high_kernel && self.hints.high_kernel.is_none();
+        if is_open && raw.locations().first().is_some_and(is_high) {
             form.high_kernel = true;
             self.form = Some(form);
             let (offset, cause) = (self.pending.offset(), LATE_KERNEL.to_owned());
