@@ -34,7 +34,8 @@ pub struct SymbolArgs {
     /// The kernel, a program, a System.map or a kallsyms file. May be repeated
     ///
     /// BASE is the hexadecimal address at which the file's first page ran; for a map, the page of
-    /// its first function. It is needed only if the file was moved and the capture does not say where.
+    /// its first function. It is needed only if the file was moved and the capture does not
+    /// say where.
     #[arg(long, value_name = "FILE[@BASE]")]
     pub elf: Vec<ElfArgument>,
     /// A copy of the guest's files, for programs and libraries

@@ -22,8 +22,8 @@ const MAX_NAMES: usize = 1 << 16;
 /// User locations are offsets into named files. Each file gets this much of a made-up address space.
 const FILE_SPAN: u64 = 1 << 40;
 
-const LATE_KERNEL: &str = "only here does the kernel show in the upper half, so earlier user samples \
-    were taken for the kernel's: pass the kernel with --elf";
+const LATE_KERNEL: &str = "only here does the kernel show in the upper half, so earlier user \
+    samples were taken for the kernel's: pass the kernel with --elf";
 
 /// Whether a section starts anywhere in the start of a capture.
 pub fn appears_in(prefix: &[u8]) -> bool {
