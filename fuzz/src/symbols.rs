@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use prof_user::symbols::{Image, demangle};
+use prof_user::symbols::{Image, demangle, recode_map};
 
 pub fn read_map(bytes: &[u8]) {
+    let bytes = &*recode_map(bytes);
     // SAFETY: the image, which alone holds the longer borrow, is dropped before we return.
     let bytes: &'static [u8] = unsafe { &*std::ptr::from_ref(bytes) };
     let Ok(image) = Image::parse(Path::new("System.map"), bytes) else { return };

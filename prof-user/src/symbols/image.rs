@@ -20,6 +20,7 @@ use crate::utf16::{Utf16, is_utf16};
 
 type Dwarf = addr2line::Context<EndianSlice<'static, RunTimeEndian>>;
 
+const ELF_MAGIC: &[u8] = b"\x7fELF";
 /// The most bytes in a map file, or in one debug section once it is decompressed.
 const MAX_EXPANDED_SIZE: u64 = 1 << 29;
 
@@ -57,16 +58,16 @@ impl Image {
     /// Opens an ELF file, a `System.map` or a kallsyms file.
     pub fn open(path: &Path) -> Result<Self> {
         let data = contents(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(path, data)
+        Self::parse(path, kept_for_good(recode_map(data)))
     }
 
     pub fn parse(path: &Path, data: &'static [u8]) -> Result<Self> {
         let name = path.display();
-        let is_elf = data.starts_with(b"\x7fELF");
+        let is_elf = data.starts_with(ELF_MAGIC);
         let mut image = Self {
             path: path.to_owned(),
             data,
-            map: if is_elf { "" } else { map_text(data) },
+            map: if is_elf { "" } else { str::from_utf8(data).unwrap_or_default() },
             elf: None,
             debug: None,
             symbols: OnceCell::new(),
@@ -243,22 +244,29 @@ impl fmt::Debug for Image {
     }
 }
 
-/// A map as it was saved: perhaps as UTF-16, or among console text that is not UTF-8.
-fn map_text(data: &'static [u8]) -> &'static str {
-    if data.len() as u64 > MAX_EXPANDED_SIZE / 2 {
-        return str::from_utf8(data).unwrap_or_default();
+/// A map in UTF-8, though it was saved as UTF-16 or among console text in another encoding.
+pub fn recode_map(data: &[u8]) -> Cow<'_, [u8]> {
+    if data.starts_with(ELF_MAGIC) || data.len() as u64 > MAX_EXPANDED_SIZE / 2 {
+        return data.into();
     }
     if is_utf16(data) {
-        return String::from_utf8_lossy(&Utf16::default().convert(data)).into_owned().leak();
+        return Utf16::default().convert(data);
     }
-    str::from_utf8(data).unwrap_or_else(|_| {
-        // Only a full address counts, or a binary file could pass for a map by chance.
-        let has_address = |line: &&[u8]| {
-            line.get(..8).is_some_and(|start| start.iter().all(u8::is_ascii_hexdigit))
-        };
-        let lines = data.split_inclusive(|&byte| byte == b'\n').filter(has_address);
-        lines.map(String::from_utf8_lossy).collect::<String>().leak()
-    })
+    if str::from_utf8(data).is_ok() {
+        return data.into();
+    }
+    // Only a full address counts, or a binary file could pass for a map by chance.
+    let has_address =
+        |line: &&[u8]| line.get(..8).is_some_and(|start| start.iter().all(u8::is_ascii_hexdigit));
+    let lines = data.split_inclusive(|&byte| byte == b'\n').filter(has_address);
+    lines.map(String::from_utf8_lossy).collect::<String>().into_bytes().into()
+}
+
+fn kept_for_good(bytes: Cow<'static, [u8]>) -> &'static [u8] {
+    match bytes {
+        Cow::Borrowed(bytes) => bytes,
+        Cow::Owned(bytes) => bytes.leak(),
+    }
 }
 
 pub(crate) fn section_bytes(elf: &object::File<'static>, name: &str) -> Option<&'static [u8]> {
@@ -266,10 +274,7 @@ pub(crate) fn section_bytes(elf: &object::File<'static>, name: &str) -> Option<&
     if section.uncompressed_size > MAX_EXPANDED_SIZE.max(section.data.len() as u64) {
         return None;
     }
-    Some(match section.decompress().ok()? {
-        Cow::Borrowed(bytes) => bytes,
-        Cow::Owned(bytes) => bytes.leak(),
-    })
+    section.decompress().ok().map(kept_for_good)
 }
 
 fn contents(path: &Path) -> Result<&'static [u8]> {

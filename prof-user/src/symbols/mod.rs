@@ -11,6 +11,6 @@ mod table;
 pub use demangle::demangle;
 pub use identity::hex;
 pub(crate) use image::section_bytes;
-pub use image::{Image, SourceFrame, SourceLine};
+pub use image::{Image, SourceFrame, SourceLine, recode_map};
 pub use library::{ElfArgument, Library, Placed, base_name};
 pub use table::{Symbol, SymbolTable};
