@@ -39,7 +39,7 @@ fn install(outside: &Path, source: &[&str]) -> Result<()> {
     let mut prof = Command::new(outside.join("bin/prof"));
     let graph =
         prof.args(["flamegraph", "capture", "--elf", "System.map"]).current_dir(outside).read()?;
-    ensure!(graph.contains("schedule (20 samples"), "the installed prof drew:\n{graph}");
+    ensure!(graph.contains("schedule (20 ticks"), "the installed prof drew:\n{graph}");
     let version = Command::new(outside.join("bin/prof")).arg("--version").read()?;
     ensure!(version.contains("CDDL"), "the binary lacks inferno's notice:\n{version}");
     Ok(())
