@@ -57,7 +57,6 @@ pub struct Collector {
     pub(super) tally: Tally,
     /// Each sample's time and weight.
     pub(super) timeline: Vec<(Key, u64, u32)>,
-    first_time: Option<u64>,
     last_circumstances: Option<(Circumstances, u32)>,
     mode_only: Stack,
     bin_sample: Sample,
@@ -75,7 +74,6 @@ impl Collector {
             circumstances: Interner::default(),
             tally: Tally::default(),
             timeline: Vec::new(),
-            first_time: None,
             last_circumstances: None,
             mode_only: Stack::default(),
             bin_sample: Sample::default(),
@@ -86,7 +84,6 @@ impl Collector {
     pub fn next_capture(&mut self) {
         self.summary.next_capture();
         self.boots.push(Boot::default());
-        self.first_time = None;
     }
 
     pub fn has_samples(&self) -> bool {
@@ -116,13 +113,10 @@ impl Collector {
         self.boot().header.clone_from(header);
     }
 
-    fn is_in_time_range(&mut self, time: Option<u64>) -> bool {
-        let in_nanoseconds = time.filter(|_| !self.summary.header.raw_times);
-        self.time.is_none_or(|range| range.admits(in_nanoseconds, &mut self.first_time))
-    }
-
     fn add(&mut self, sample: &Sample, samples: u64, ticks: u64) {
-        if !self.is_in_time_range(sample.time_ns) || ticks == 0 {
+        let is_in_time =
+            self.time.is_none_or(|range| self.summary.is_within(range, sample.time_ns));
+        if !is_in_time || ticks == 0 {
             return;
         }
         let mut stack = &sample.stack;
@@ -173,7 +167,6 @@ impl Sink for Collector {
         self.summary.record(record);
         match record {
             Record::Bin(bin) => self.bin(bin),
-            Record::Restart => self.first_time = None,
             Record::Header(header) => self.header(header),
             Record::Task(task) => _ = self.boot().tasks.insert(task.serial, task.clone()),
             Record::Arguments { serial, arguments } => {

@@ -72,15 +72,6 @@ pub struct TimeRange {
     pub end: u64,
 }
 
-impl TimeRange {
-    /// `first` remembers the time of the first sample.
-    pub(super) fn admits(self, time: Option<u64>, first: &mut Option<u64>) -> bool {
-        time.is_some_and(|time| {
-            (self.start..self.end).contains(&time.saturating_sub(*first.get_or_insert(time)))
-        })
-    }
-}
-
 impl FromStr for TimeRange {
     type Err = String;
 

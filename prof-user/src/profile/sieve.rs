@@ -17,23 +17,21 @@ pub struct Sieve<'a> {
     next: &'a mut dyn Sink,
     section: Section,
     names: FxHashMap<u64, String>,
-    first_time: Option<u64>,
 }
 
 impl<'a> Sieve<'a> {
     pub fn new(selection: &'a Selection, next: &'a mut dyn Sink) -> Self {
         let (summary, section, names) = Default::default();
-        Self { summary, kept: 0, selection, next, section, names, first_time: None }
+        Self { summary, kept: 0, selection, next, section, names }
     }
 
-    fn admits(&mut self, sample: &Sample) -> bool {
+    fn admits(&self, sample: &Sample) -> bool {
         let name = sample.serial.and_then(|serial| self.names.get(&serial));
         let name = name.cloned().unwrap_or_default();
         let task = Task { tid: sample.tid, pid: sample.pid, name, ..Task::default() };
         let event = self.section.events.get(sample.event).map_or("clock", |event| &event.name);
         let selection = self.selection;
-        let in_nanoseconds = sample.time_ns.filter(|_| !self.summary.header.raw_times);
-        selection.time.is_none_or(|range| range.admits(in_nanoseconds, &mut self.first_time))
+        selection.time.is_none_or(|range| self.summary.is_within(range, sample.time_ns))
             && selection.admits_task(&task)
             && selection.section.is_none_or(|id| id == u64::from(self.section.id))
             && selection.admits_event(event)
@@ -53,10 +51,6 @@ impl Sink for Sieve<'_> {
             }
             Record::Section(section) => {
                 self.section.clone_from(section);
-                return self.next.record(record);
-            }
-            Record::Restart => {
-                self.first_time = None;
                 return self.next.record(record);
             }
             Record::Task(task) if !self.selection.comm.is_empty() => {

@@ -49,6 +49,11 @@ impl Spans {
         self.all.push(Span { stream, origin, section, event, first: time, last: time });
     }
 
+    /// How long after its stream's first sample a sample that has been noted came.
+    pub fn since_origin(&self, time: u64) -> Option<u64> {
+        self.origin.map(|origin| time.saturating_sub(origin))
+    }
+
     /// The sum over the sections that have a chosen event, of their time within `range`.
     ///
     /// All of a section's events count, since a rare one says little about when it ran.

@@ -163,6 +163,12 @@ impl Summary {
         self.spans.total(is_chosen, range).filter(|_| !self.header.raw_times)
     }
 
+    /// Whether the sample that was just counted, with this time, lies within `range`.
+    pub(super) fn is_within(&self, range: TimeRange, time: Option<u64>) -> bool {
+        let elapsed = time.and_then(|time| self.spans.since_origin(time));
+        !self.header.raw_times && elapsed.is_some_and(|ns| (range.start..range.end).contains(&ns))
+    }
+
     #[inline]
     fn count(&mut self, event: usize, space: Space, cpu: Option<u32>, samples: u64) -> usize {
         let index = self.event_index(event);
