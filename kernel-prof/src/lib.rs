@@ -76,8 +76,8 @@ pub use device::{Device, Handle, Node};
 pub use drain::Stats;
 pub use error::Error;
 pub use kernel::{
-    Arch, Context, Counter, CounterUnit, Event, Hardware, Histogram, Kernel, Mapping, Registers,
-    Software, Space, Task, Timer, Window,
+    Arch, Context, Counter, CounterUnit, Event, Hardware, Histogram, Kernel, Leaving, Mapping,
+    Registers, Software, Space, Task, Timer, Window,
 };
 pub use profiler::Profiler;
 pub use session::{Config, Summary};

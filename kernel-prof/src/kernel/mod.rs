@@ -16,7 +16,7 @@ pub use counter::{Counter, CounterUnit};
 pub use event::{Event, Hardware, Software};
 pub use histogram::Histogram;
 pub use registers::{Context, Registers};
-pub use task::{Mapping, Task};
+pub use task::{Leaving, Mapping, Task};
 pub use window::Window;
 
 /// The kernel's side of the profiler. Only [`window`](Self::window) is required.

@@ -34,6 +34,20 @@ impl Task {
     }
 }
 
+/// Why a task stops running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Leaving {
+    /// It is still ready, and another task takes its place.
+    Preempted = 0,
+    /// It waits until something wakes it.
+    Blocked = 1,
+    /// It is still ready, and gave way by itself.
+    Yielded = 2,
+    /// It has ended.
+    Exited = 3,
+}
+
 /// Executable code from a file, in a user address space.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping<'a> {

@@ -4,6 +4,7 @@
 //! may be repeated. Samples are in time order only within one CPU.
 
 mod stack;
+mod trace;
 
 use std::ops::Range;
 
@@ -11,6 +12,7 @@ use kernel_prof::abi;
 pub use kernel_prof::format::End;
 pub use kernel_prof::{Arch, Context, Timer};
 pub use stack::{Segment, Space, Stack};
+pub use trace::{Happening, Leaving, Object, Runner, TaskId, Trace, TraceGap};
 
 use crate::terminal::Notice;
 
@@ -42,6 +44,8 @@ pub enum Record<'a> {
     },
     Mapping(&'a Mapping),
     Loss(Loss),
+    Trace(Trace<'a>),
+    TraceGap(TraceGap),
     Damage(&'a Damage),
     /// The end of a stream, with the totals of all of it.
     End(Totals),

@@ -338,6 +338,7 @@ impl Sink for Summary {
             Record::Remark(remark) => self.remarks.push(remark.clone()),
             Record::End(totals) => self.end(totals),
             Record::Console(text) => self.console_bytes += text.len() as u64,
+            Record::Trace(_) | Record::TraceGap(_) => {}
             Record::Unknown { .. } => self.unknown_records += 1,
         }
     }

@@ -96,7 +96,7 @@ pub fn frames(sample: &Sample) -> Vec<u64> {
 impl Sink for Decoded {
     fn record(&mut self, record: Record<'_>) {
         match record {
-            Record::Restart | Record::Remark(_) => {}
+            Record::Restart | Record::Remark(_) | Record::Trace(_) | Record::TraceGap(_) => {}
             Record::Header(header) => self.header = header.clone(),
             Record::Section(section) => self.section = section.clone(),
             Record::Sample(sample) if sample.stands_in => self.stand_ins.push(sample.clone()),

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use crate::capture::{
-    Bin, Context, Event, Header, Mapping, Period, Record, Sample, Segment, Space, Task,
+    Bin, Context, Event, Happening, Header, Mapping, Object, Period, Record, Runner, Sample,
+    Segment, Space, Task, TaskId, Trace,
 };
 use crate::terminal::printable;
 
@@ -107,6 +108,14 @@ impl Dumper {
                 .maybe("tid", loss.tid)
                 .maybe("serial", loss.serial)
                 .flag("idle", loss.idle),
+            Record::Trace(trace) => {
+                trace_line(trace).write(out)?;
+                let Happening::Wait { stack: Some(stack), .. } = trace.what else { return Ok(()) };
+                return stack.segments().try_for_each(|part| segment_line(part).write(out));
+            }
+            Record::TraceGap(gap) => {
+                Line::new("[GAP]").maybe("cpu", gap.cpu).maybe("events", gap.lost)
+            }
             Record::Damage(damage) => Line::new("[DAMAGE]")
                 .field("offset", damage.offset)
                 .maybe("samples", damage.samples)
@@ -211,6 +220,36 @@ fn segment_line(segment: Segment<'_>) -> Line {
         .flag("from-return", segment.starts_at_return)
         .flag("by-table", segment.by_table)
         .field("end", segment.end)
+}
+
+fn trace_line(trace: Trace<'_>) -> Line {
+    let line = |kind: &str| Line::new(kind).field("time", trace.time_ns).field("cpu", trace.cpu);
+    let task = |line: Line, task: TaskId| line.field("tid", task.tid).maybe("serial", task.serial);
+    let runner = |kind: &str, runner: Runner| {
+        task(line(kind), runner.task).maybe("priority", runner.priority).flag("idle", runner.idle)
+    };
+    let object = |kind: &str, Object { id, name }: Object<'_>| {
+        line(kind).field("id", hex(id)).maybe("name", Some(name).filter(|name| !name.is_empty()))
+    };
+    match trace.what {
+        Happening::Running(running) => runner("[RUNNING]", running),
+        Happening::Switch { next, left } => {
+            runner("[SWITCH]", next).field("left", format_args!("{left:?}"))
+        }
+        Happening::Wake { task: woken, by } => {
+            task(line("[WAKE]"), woken).field("by", format_args!("{by:?}"))
+        }
+        Happening::Wait { object: awaited, .. } => object("[WAIT]", awaited),
+        Happening::Acquire(lock) => object("[ACQUIRE]", lock),
+        Happening::Release(lock) => object("[RELEASE]", lock),
+        Happening::Enter(interrupt) => object("[ENTER]", interrupt),
+        Happening::Exit => line("[EXIT]"),
+        Happening::Mark(name) => line("[MARK]").field("name", name),
+        Happening::Begin { name, deadline_ns } => {
+            line("[BEGIN]").maybe("deadline", deadline_ns).field("name", name)
+        }
+        Happening::End { name } => line("[FINISH]").field("name", name),
+    }
 }
 
 fn bin_line(bin: Bin) -> Line {
