@@ -13,8 +13,12 @@ enum { TICK_PERIOD = 1000000, SOFTWARE_INTERRUPT = 2 };
 extern char text_start[], text_end[];
 _Alignas(16) char stack[STACK_SIZE];
 
+#ifdef PRESET
+#define prof kernel_prof_riscv_profiler
+#else
 static kernel_prof *prof;
 static kernel_prof_hart hart;
+#endif
 
 KERNEL_PROF_RESERVE_UNWIND_TABLE(12 * 1024);
 
@@ -41,7 +45,7 @@ static bool connect_source(void) { return kernel_prof_riscv_use_sbi_events(&hart
 #else
 /* Like that of an xv6 process, it does not have the kernel's variables. */
 static const _Alignas(4096) uint64_t process_table[512] = {
-    0, 0, PAGE(0x80000000, EXECUTE), PAGE(0x80000000, READ_WRITE)};
+    0, 0, PAGE(0x80000000, EXECUTE), PAGE(0x80000000, READ_WRITE | EXECUTE)};
 
 void set_up_machine_mode(void) {
     WRITE_CSR(mstatus, 1 << 11);
@@ -49,18 +53,26 @@ void set_up_machine_mode(void) {
     WRITE_CSR(mideleg, 0xFFFF);
     WRITE_CSR(pmpaddr0, -1ul);
     WRITE_CSR(pmpcfg0, 0xF);
+#ifdef PRESET
+    kernel_prof_riscv_start(&(kernel_prof_riscv_board){
+        .ram_start = 0x80000000, .ram_end = 0x88000000, .code_end = text_end,
+        .clint = 0x2000000, .timer_hz = 10000000, .tick_period = TICK_PERIOD});
+#else
     kernel_prof_riscv_take_machine_timer(&hart, MTIME, MTIMECMP, 10000000);
     kernel_prof_riscv_forward_ticks(&hart, TICK_PERIOD);
+#endif
 }
 
 static bool ticks_are_right(size_t count) {
     return *(volatile uint64_t *)MTIME / TICK_PERIOD - count <= 1;
 }
 
+#ifndef PRESET
 static bool connect_source(void) {
     kernel_prof_riscv_attach(&hart, prof);
     return true;
 }
+#endif
 #endif
 
 /* The three have the same instructions, so the split is known whatever the compiler does. */
@@ -84,7 +96,13 @@ OUT_OF_LINE static void route(void) {
 
 OUT_OF_LINE static void reply(void) {
     use_page_table(process_table);
+#ifdef PRESET
+    /* As xv6 runs its trampoline, at a second address. */
+    void (*volatile elsewhere)(uint32_t) = (void (*)(uint32_t))((uintptr_t)work_10 + ALIAS_OFFSET);
+    elsewhere(10 * TURNS_PER_PERCENT);
+#else
     work_10(10 * TURNS_PER_PERCENT);
+#endif
     use_page_table(kernel_table);
 }
 
@@ -94,6 +112,9 @@ static void print(void *context, const char *line) {
     *UART = '\n';
 }
 
+#ifdef PRESET
+static bool start_profiler(void) { return prof; }
+#else
 static bool start_profiler(void) {
     static uint64_t memory[2048];
     static const kernel_prof_source clock = {KERNEL_PROF_EVENT_CLOCK, 1000};
@@ -111,6 +132,7 @@ static bool start_profiler(void) {
     return kernel_prof_init(&kernel, memory, sizeof memory, &prof) == 0 && connect_source() &&
            kernel_prof_start(prof, &config) == 0;
 }
+#endif
 
 void main(void) {
     bool is_started = start_profiler();

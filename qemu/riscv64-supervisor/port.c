@@ -1,2 +1,5 @@
-/* A kernel would list this file among its own. */
+/* A kernel would list these files among its own. */
 #include <riscv/kernel_prof_riscv.c>
+#ifdef PRESET
+#include <riscv/kernel_prof_riscv_preset.c>
+#endif

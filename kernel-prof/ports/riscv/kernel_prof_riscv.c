@@ -93,12 +93,14 @@ __attribute__((used)) static void on_machine_trap(size_t *saved) {
     kernel_prof_hart *hart = owner_of(saved);
     /* There is nobody to tell of a trap that the kernel did not delegate. */
     while (READ_CSR(mcause) != ((size_t)1 << (__riscv_xlen - 1) | MACHINE_TIMER)) __asm__ volatile("wfi");
+    size_t status = READ_CSR(mstatus), satp = READ_CSR(satp);
+    kernel_prof_registers registers;
+    kernel_prof_riscv_machine_registers(&registers, READ_CSR(mepc), status, saved[SP], saved[S0], saved[RA]);
+    registers.masked = !registers.user && !(status & STATUS_SIE);
     uint32_t interval_us = 1000;
-    if (hart->prof) {
-        size_t status = READ_CSR(mstatus), satp = READ_CSR(satp);
-        kernel_prof_registers registers;
-        kernel_prof_riscv_machine_registers(&registers, READ_CSR(mepc), status, saved[SP], saved[S0], saved[RA]);
-        registers.masked = !registers.user && !(status & STATUS_SIE);
+    if (hart->sample) {
+        interval_us = hart->sample(&registers);
+    } else if (hart->prof) {
         /* Loads and stores go through the kernel's page table, where its stacks are. */
         use_page_table(hart->satp);
         SET_CSR(mstatus, STATUS_MPRV | STATUS_MPP_SUPERVISOR);

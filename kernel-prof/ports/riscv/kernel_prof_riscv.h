@@ -1,7 +1,7 @@
 /* Two sources that sample a RISC-V supervisor kernel while sstatus.SIE is clear.
  * SPDX-License-Identifier: MIT OR Apache-2.0
  *
- * Compile kernel_prof_riscv.c into the kernel, and give the profiler
+ * Compile kernel_prof_riscv.c into the kernel. Then use the preset, or give a profiler of your own
  * `.timer = KERNEL_PROF_TIMER_UNMASKABLE` and no `set_timer`. docs/riscv.md has the recipes. */
 #ifndef KERNEL_PROF_RISCV_H
 #define KERNEL_PROF_RISCV_H
@@ -12,12 +12,33 @@
 extern "C" {
 #endif
 
+/* What the preset must know of a 64-bit machine. */
+typedef struct kernel_prof_riscv_board {
+    /* RAM, in whole pages. The kernel begins at its start, and is mapped there. */
+    uintptr_t ram_start, ram_end;
+    const void *code_end;
+    /* The CLINT's address, and the rate of its mtime. */
+    uintptr_t clint;
+    uint32_t timer_hz;
+    /* 0, or the period for kernel_prof_riscv_forward_ticks. */
+    uint32_t tick_period;
+} kernel_prof_riscv_board;
+
+/* The preset, in kernel_prof_riscv_preset.c. Call it in machine mode on each hart, once .bss is zero.
+ * It makes and starts a profiler, and takes the machine timer as below. Returns 0 or the profiler's
+ * error; -KERNEL_PROF_ENOSPC if the hart's id is KERNEL_PROF_RISCV_HARTS or more. */
+int kernel_prof_riscv_start(const kernel_prof_riscv_board *board);
+
+/* The preset's profiler, to pump, stop and start. Null until it has started. */
+extern kernel_prof *kernel_prof_riscv_profiler;
+
 /* One for each hart: zeroed, and mapped for good. Its fields are private. */
 typedef struct kernel_prof_hart {
     size_t stack[512] __attribute__((aligned(16)));
     size_t registers[32];
     size_t gp, tp, satp;
     kernel_prof *prof;
+    uint32_t (*sample)(kernel_prof_registers *);
     volatile uint32_t *time, *deadline;
     uint32_t hz, tick_period, last_tick;
     size_t counter;

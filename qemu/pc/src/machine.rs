@@ -1,7 +1,5 @@
 //! The stack, the PIC, the serial port and the power switch.
 
-use core::ops::Range;
-
 use x86_64::instructions::port::Port;
 
 pub const TIMER_VECTOR: u8 = 32;
@@ -19,11 +17,6 @@ core::arch::global_asm!(
     main = sym crate::kernel_main,
     options(att_syntax),
 );
-
-pub fn stack() -> Range<usize> {
-    let start = &raw const STACK as usize;
-    start..start + size_of::<Stack>()
-}
 
 fn write(port: u16, value: u8) {
     // SAFETY: this file passes only the ports of devices that cannot write to memory.

@@ -6,16 +6,14 @@ mod machine;
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use kernel_prof::{Memory, Profiler, x86_64_sampler};
-use kernel_prof_ports::pc::{self, Pc};
-use machine::{PHYSICAL_MEMORY_OFFSET, println};
+use kernel_prof::x86_64_sampler;
+use kernel_prof_ports::pc;
+use machine::println;
 use x86_64::VirtAddr;
 use x86_64::instructions::interrupts;
 use x86_64::structures::idt::InterruptDescriptorTable;
 
-static PROFILER: Profiler<Pc, Memory<1, 4096, 256>> = Profiler::new(Pc::new());
-
-x86_64_sampler!(fn nmi_entry => |frame| PROFILER.tick(&frame.registers()));
+kernel_prof_ports::pc_profiler!(pub static PROFILER, fn nmi_entry);
 
 static IDT: spin::Once<InterruptDescriptorTable> = spin::Once::new();
 // Relaxed: there is one CPU.
@@ -41,8 +39,9 @@ extern "C" fn kernel_main() -> ! {
     machine::set_up_pic();
     interrupts::enable();
 
-    // SAFETY: the IDT is loaded, all of this stays mapped, and nothing else programs the PIT.
-    unsafe { pc::start(&PROFILER, machine::stack(), PHYSICAL_MEMORY_OFFSET) }.unwrap();
+    let offset = machine::PHYSICAL_MEMORY_OFFSET;
+    // SAFETY: the IDT is loaded, the stack stays mapped, and nothing else programs the PIT.
+    unsafe { pc::start(&PROFILER, pc::stack(offset), offset) }.unwrap();
     for _ in 0..2000 {
         round();
         _ = PROFILER.pump_text(println);

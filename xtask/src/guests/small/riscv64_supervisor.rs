@@ -21,7 +21,16 @@ pub const BOARD: Board = Board {
 };
 
 /// The guest.
-pub const GUEST: Guest = guest!(tests![machine_timer_sees_masked_code, sbi_events_see_masked_code]);
+pub const GUEST: Guest = guest!(tests![
+    the_preset_finds_stacks_and_code_by_the_page_table,
+    machine_timer_sees_masked_code,
+    sbi_events_see_masked_code
+]);
+
+fn the_preset_finds_stacks_and_code_by_the_page_table() -> Result<()> {
+    let flags = &["-DPRESET", "-DKERNEL_PROF_RISCV_HZ=1000", "-fno-omit-frame-pointer"];
+    expect_known_profile(&BOARD.profile(Variant { name: "preset", flags, inputs: &[] })?)
+}
 
 fn machine_timer_sees_masked_code() -> Result<()> {
     expect_known_profile(&BOARD.profile(Variant::PLAIN)?)

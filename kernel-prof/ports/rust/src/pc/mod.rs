@@ -2,11 +2,28 @@
 
 mod image;
 pub mod pit;
+mod stack;
 
 use core::ops::{Range, RangeInclusive};
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use kernel_prof::{Config, Error, Kernel, Profiler, Space, Storage, Timer, Window};
+pub use stack::stack;
+
+/// Defines a profiler, and the NMI's entry point that samples for it.
+///
+/// ```ignore
+/// pc_profiler!(pub static PROFILER, fn nmi_entry);
+/// ```
+#[macro_export]
+macro_rules! pc_profiler {
+    ($visibility:vis static $name:ident, $entry_visibility:vis fn $entry:ident) => {
+        /// The profiler.
+        $visibility static $name: $crate::kernel_prof::Profiler<$crate::pc::Pc, $crate::kernel_prof::Memory<1, 4096, 256>> =
+            $crate::kernel_prof::Profiler::new($crate::pc::Pc::new());
+        $crate::kernel_prof::x86_64_sampler!($entry_visibility fn $entry => |frame| $name.tick(&frame.registers()));
+    };
+}
 
 /// About 250 Hz. The PIT's period is fixed, so it is a prime, which no work is likely to share.
 const PERIOD_US: u32 = 4001;
