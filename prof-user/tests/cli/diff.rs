@@ -52,6 +52,16 @@ verdict: better: leaf went from 60.00% to 20.00% (-66.7%)
     desk.fail("prof diff capture new --elf kernel.elf", &["not the kernel that was recorded"]);
 }
 
+#[test]
+fn without_names_no_change_is_not_called_unchanged() {
+    let desk = two_builds();
+    let verdict = |options: &str| desk.json(&format!("prof diff capture capture --json {options}"));
+    assert_eq!(verdict("--elf kernel.elf")["verdict"], "unchanged");
+    let unsure = verdict("--check");
+    assert_eq!(unsure["verdict"], "unsure");
+    assert!(unsure["reason"].as_str().unwrap().starts_with("100% of the busy time"), "{unsure}");
+}
+
 #[cfg(feature = "flamegraph")]
 #[test]
 fn the_differential_graph_is_blue_for_better_red_for_worse_and_white_for_noise() {

@@ -124,7 +124,8 @@ impl Args {
         let is_worse = self.check && changes.verdict == Verdict::Worse;
         // A reader that has closed its pipe must not turn a failed check into a success.
         let finished = written.map_err(Into::into).and_then(|()| output.finish());
-        if changes.verdict != Verdict::Noise && !comparison.has_repeats() {
+        if matches!(changes.verdict, Verdict::Better | Verdict::Worse) && !comparison.has_repeats()
+        {
             terminal::note(
                 "one run on each side cannot show how much runs differ by themselves; \
                  give --before and --after three or more each",

@@ -11,7 +11,10 @@ use self::judge::{Judge, Judged, Run, Ticks};
 use super::rows::{self, By};
 use crate::capture::{Period, Space};
 use crate::failure::Failure;
-use crate::model::{Entry, Profile, marker};
+use crate::model::{Entry, FunctionKind, Profile, marker, percent};
+
+/// With this much of the time spread over bare addresses, finding no change proves nothing.
+const MOST_UNNAMED_PERCENT: f64 = 5.0;
 
 pub struct Comparison<'a> {
     /// The runs from before, and those from after.
@@ -29,6 +32,8 @@ pub enum Verdict {
     Small,
     Better,
     Worse,
+    /// Of the whole only: nothing counts, but too much of the code has no name to be sure.
+    Unsure,
 }
 
 pub struct Change {
@@ -45,7 +50,7 @@ pub struct Changes {
     pub functions: Vec<Change>,
     /// Of all the time that is not idle, unless that is 100% by definition.
     busy: Option<Change>,
-    /// `Noise` if nothing counts.
+    /// `Noise` or `Unsure` if nothing counts.
     pub verdict: Verdict,
     /// The change that decides it, in words.
     pub reason: String,
@@ -174,14 +179,38 @@ impl<'a> Comparison<'a> {
         // Idle time is the least steady of all, so without repeats a function has to bear it out.
         let is_borne_out = self.has_repeats() || clearest.is_some();
         let of_busy = busy.as_ref().filter(|it| it.counts() && is_borne_out);
+        let unnamed = self.unnamed_percent();
         let (verdict, reason) = match of_busy.or(clearest) {
             Some(change) => (change.verdict, self.describe(change)),
+            None if unnamed >= MOST_UNNAMED_PERCENT => (
+                Verdict::Unsure,
+                format!(
+                    "{unnamed:.0}% of the busy time is in code without names, where a change can \
+                     pass as noise; give its files with --elf or --root"
+                ),
+            ),
             None if self.threshold > 0.0 => {
                 (Verdict::Noise, "nothing is beyond both the noise and the threshold".to_owned())
             }
             None => (Verdict::Noise, "every difference is within the noise".to_owned()),
         };
         Ok(Changes { functions, busy, verdict, reason })
+    }
+
+    /// The share of the busy ticks that no function claims, on the side where it is larger.
+    fn unnamed_percent(&self) -> f64 {
+        let of_side = |runs: &[Profile]| {
+            let (mut unnamed, mut busy) = (0, 0);
+            for profile in runs {
+                for entry in profile.entries.iter().filter(|entry| !entry.idle) {
+                    let function = &profile.functions[profile.leaf(entry.stack).lines[0].function];
+                    unnamed += if function.kind == FunctionKind::Unnamed { entry.ticks } else { 0 };
+                    busy += entry.ticks;
+                }
+            }
+            percent(unnamed, busy)
+        };
+        of_side(self.sides[0]).max(of_side(self.sides[1]))
     }
 
     fn describe(&self, change: &Change) -> String {

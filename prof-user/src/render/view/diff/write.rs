@@ -17,6 +17,7 @@ impl Verdict {
             Self::Small => "small",
             Self::Better => "better",
             Self::Worse => "worse",
+            Self::Unsure => "unsure",
         }
     }
 
@@ -28,6 +29,7 @@ impl Verdict {
         match self {
             Self::Worse => AnsiColor::Red.on_default(),
             Self::Better => AnsiColor::Green.on_default(),
+            Self::Unsure => AnsiColor::Yellow.on_default(),
             Self::Noise | Self::Small => Style::new().dimmed(),
         }
     }

@@ -47,13 +47,17 @@ fn build_is_no_different_from_itself() -> Result<()> {
         let after = [3, 4, 5].map(|at| format!("same{}", run(at)));
         verdicts.push(check([0, 1, 2].map(run), &after, false)?);
     }
-    verdicts.retain(|(status, line)| *status != Some(0) || !line.starts_with("verdict: unchanged"));
+    let has_none = |line: &str| line.starts_with("verdict: un"); // Unchanged, or unsure.
+    verdicts.retain(|(status, line)| *status != Some(0) || !has_none(line));
     ensure!(verdicts.len() <= 1, "{verdicts:?}");
     Ok(())
 }
 
 fn load_that_is_5_percent_slower_fails_the_check() -> Result<()> {
-    let (status, line) = check([0, 1, 2], &[0, 1, 2].map(|run| format!("slow{run}")), true)?;
+    let slow = [0, 1, 2].map(|run| format!("slow{run}"));
+    let (_, line) = check([0, 1, 2], &slow, false)?;
+    ensure!(line.starts_with("verdict: unsure") || line.starts_with("verdict: worse"), "{line}");
+    let (status, line) = check([0, 1, 2], &slow, true)?;
     ensure!(status == Some(3) && line.starts_with("verdict: worse: the busy time"), "{line}");
     Ok(())
 }
