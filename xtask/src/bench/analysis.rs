@@ -13,6 +13,7 @@ use crate::{cargo, linux_perf, paths, prof, provision};
 
 pub const BENCHMARK: Benchmark = Benchmark { name: "analysis", deterministic: false, measure };
 
+const SAMPLES: u64 = 1_000_000;
 const HZ: u32 = 25_000;
 const MILLISECONDS: u32 = 42_000;
 /// How often the samples are repeated in the long file.
@@ -81,17 +82,28 @@ fn repeat(data: &Path, copy: &mut File) -> Result<()> {
     Ok(copy.sync_all()?)
 }
 
-/// A `perf.data` file.
+/// A `perf.data` file with a million samples, or a few more.
 pub fn million_samples() -> Result<PathBuf> {
-    let recording = provision::cached("perf-data", |directory| {
+    let prof = prof::release_binary()?;
+    let recording = provision::cached("perf-data-million", |directory| {
         eprintln!("xtask: recording a million samples with perf");
-        // Without debug information, or `perf script` would spend its time in addr2line.
-        linux_perf::record(directory, &[], HZ, MILLISECONDS).map(drop)
+        let mut milliseconds = MILLISECONDS;
+        // The kernel may throttle perf, so a short recording is made again, longer.
+        for _ in 0..3 {
+            // Without debug information, or `perf script` would spend its time in addr2line.
+            let count = samples(prof, &linux_perf::record(directory, &[], HZ, milliseconds)?)?;
+            if count >= SAMPLES {
+                return Ok(());
+            } else if count < SAMPLES / 4 {
+                break;
+            }
+            milliseconds = (f64::from(milliseconds) * 1.05 * SAMPLES as f64 / count as f64) as u32;
+        }
+        bail!("the kernel throttled perf: raise kernel.perf_event_max_sample_rate")
     })?;
     let data = recording.join("perf.data");
-    let count = samples(prof::release_binary()?, &data)?;
-    eprintln!("xtask: {count} samples in {} MB", fs::metadata(&data)?.len() / 1_000_000);
-    ensure!(count >= 500_000, "the kernel throttled perf: raise kernel.perf_event_max_sample_rate");
+    let (count, megabytes) = (samples(prof, &data)?, fs::metadata(&data)?.len() / 1_000_000);
+    eprintln!("xtask: {count} samples in {megabytes} MB");
     Ok(data)
 }
 
