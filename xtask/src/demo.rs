@@ -30,7 +30,11 @@ pub fn run(guest: &Guest) -> Result<()> {
     }
     let title = format!("kernel-prof: the {} guest", guest.name);
     let graph = directory.join("flamegraph.svg");
-    let task_names = (info["task_bytes"].as_u64() > Some(0)).then_some("--task-names");
+    // Some ports announce no tasks, and `prof` names them from the image.
+    let tasks = capture.report(&["--by", "task-name", "--section", &section]).unwrap_or_default();
+    let mut names = tasks["rows"].as_array().into_iter().flatten().map(|row| row["name"].as_str());
+    let task_names = names.any(|name| name.is_some_and(|name| !name.starts_with('[')));
+    let task_names = task_names.then_some("--task-names");
     let mut draw = capture.command(&["flamegraph", "--title", &title])?;
     draw.args(options).args(task_names).arg("-o").arg(&graph).run()?;
     println!("\ncapture:     {}\nflame graph: {}", capture.path.display(), graph.display());
