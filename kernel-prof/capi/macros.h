@@ -2,6 +2,11 @@
 #define KERNEL_PROF_SIZE(cpus, ring_words, paths, tasks) \
     ((256 + (cpus) * ((ring_words) + 64)) * sizeof(void *) + 12 * (paths) + 144 * (tasks))
 
+/* Enough bytes for kernel_prof_trace_init, and a multiple of 8. Each CPU's ring holds `events`, a
+ * power of two from 64 on. An eighth as many objects and interrupts can have names. */
+#define KERNEL_PROF_TRACE_SIZE(cpus, events) \
+    (((cpus) * (7 * (events) + 16) + 32) * sizeof(void *) + 8 * (events))
+
 /* The period of KERNEL_PROF_EVENT_CLOCK for this many samples a second. */
 #define KERNEL_PROF_AT_HZ(rate) (1000000 / (rate))
 

@@ -80,6 +80,8 @@ bitflags! {
         const FIXED_INTERVAL = 4;
         /// Stop the session when the handle that started it is closed.
         const STOP_ON_CLOSE = 8;
+        /// Record trace events too. Only the native stream carries them.
+        const TRACE = 16;
     }
 
     /// The fields of a sample in the LiteOS stream (its `sampleType`).

@@ -68,6 +68,8 @@ mod drain;
 
 mod session;
 
+mod tracer;
+
 mod profiler;
 
 mod device;
@@ -77,8 +79,10 @@ pub use drain::Stats;
 pub use error::Error;
 pub use kernel::{
     Arch, Context, Counter, CounterUnit, Event, Hardware, Histogram, Kernel, Leaving, Mapping,
-    Registers, Software, Space, Task, Timer, Window,
+    Registers, Software, Space, Task, Timer, Trace, Window,
 };
 pub use profiler::Profiler;
 pub use session::{Config, Summary};
+pub use store::trace::Name;
 pub use store::{Memory, RawMemory, Sizes, Storage};
+pub use tracer::Tracer;

@@ -11,6 +11,7 @@ use crate::session::{self, Config, Control, Session, Summary};
 use crate::store::settings::{Run, Source};
 use crate::store::{Memory, Storage, Store};
 use crate::sync::{Lock, lock};
+use crate::tracer::Tracer;
 use crate::walk;
 
 /// The profiler. It starts as all zeroes, so a `static` one takes no room in the image.
@@ -20,6 +21,7 @@ use crate::walk;
 /// | sampling | [`tick`](Self::tick), [`event`](Self::event), [`overflow`](Self::overflow) |
 /// | control | [`start`](Self::start), [`stop`](Self::stop), [`drain`](Self::drain) |
 /// | naming tasks | [`task_created`](Self::task_created) and the other `task_` methods |
+/// | tracing | [`tracer`](Self::tracer) |
 /// | reading | [`pump`](Self::pump), [`pump_text`](Self::pump_text), [`stats`](Self::stats) |
 ///
 /// No call waits for one that it has interrupted: a control call that meets another, or a reader
@@ -59,6 +61,12 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     #[inline(always)]
     pub const fn kernel(&self) -> &K {
         &self.sampler.kernel
+    }
+
+    /// For reporting switches, waits, locks, interrupts and spans.
+    #[inline(always)]
+    pub const fn tracer(&self) -> Tracer<'_, K, S> {
+        Tracer(&self.sampler)
     }
 
     #[inline(always)]

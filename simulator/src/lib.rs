@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use kernel_prof::{
     Arch, CounterUnit, Histogram, Kernel, Profiler, Registers, Software, Space, Storage, Task,
-    Window,
+    Trace, Window,
 };
 pub use scene::{CODE, OUTSIDE, Region, STACK, Scene, USER_STACK, WORD};
 
@@ -24,6 +24,7 @@ pub struct Sim {
     pub missing_hook: Option<Software>,
     pub histograms: Vec<Histogram<'static>>,
     pub counters: Option<&'static (dyn CounterUnit + Sync)>,
+    pub trace: Option<&'static Trace>,
     pub timer_calls: Mutex<Vec<Option<u32>>>,
     pub half_full_calls: AtomicUsize,
     pub log: Mutex<Vec<String>>,
@@ -45,7 +46,10 @@ impl Kernel for Sim {
     }
 
     fn now(&self) -> u64 {
-        Scene::current(|scene| scene.time).flatten().unwrap_or_else(|| self.time.load(Relaxed))
+        let time = Scene::current(|scene| scene.time).flatten();
+        let time = time.unwrap_or_else(|| self.time.load(Relaxed));
+        Scene::current(|scene| scene.after_clock.take().map(|interruption| interruption()));
+        time
     }
 
     fn clock_hz(&self) -> u64 {
@@ -82,6 +86,10 @@ impl Kernel for Sim {
 
     fn histograms(&self, _cpu: usize) -> &[Histogram<'_>] {
         &self.histograms
+    }
+
+    fn trace(&self) -> Option<&Trace> {
+        self.trace
     }
 
     fn half_full(&self) {

@@ -47,6 +47,8 @@ pub struct Scene<'a> {
     pub regions: Vec<Region>,
     /// Runs once, in the middle of the sample.
     pub interruption: Cell<Option<&'a dyn Fn()>>,
+    /// Runs once, just after the clock has been read.
+    pub after_clock: Cell<Option<&'a dyn Fn()>>,
 }
 
 thread_local! {
@@ -55,8 +57,16 @@ thread_local! {
 
 impl Scene<'_> {
     pub fn empty() -> Self {
-        let (contexts, regions, interruption) = Default::default();
-        Self { cpu: 0, time: None, task: Task::new(0), contexts, regions, interruption }
+        let (contexts, regions, interruption, after_clock) = Default::default();
+        Self {
+            cpu: 0,
+            time: None,
+            task: Task::new(0),
+            contexts,
+            regions,
+            interruption,
+            after_clock,
+        }
     }
 
     /// Kernel code at these addresses, innermost first.

@@ -55,10 +55,17 @@
 #define KERNEL_PROF_CONTEXT_INTERRUPT 50945
 #define KERNEL_PROF_CONTEXT_SWITCH 50946
 
+/* Why a task stops running. */
+#define KERNEL_PROF_LEFT_PREEMPTED 0
+#define KERNEL_PROF_LEFT_BLOCKED 1
+#define KERNEL_PROF_LEFT_YIELDED 2
+#define KERNEL_PROF_LEFT_EXITED 3
+
 /* Options of a session. */
 #define KERNEL_PROF_OPTION_HISTOGRAM 1
 #define KERNEL_PROF_OPTION_FOLLOW_CHILDREN 2
 #define KERNEL_PROF_OPTION_FIXED_INTERVAL 4
+#define KERNEL_PROF_OPTION_TRACE 16
 
 /* The device's two names. */
 #define KERNEL_PROF_NODE_PROF 0
@@ -82,6 +89,11 @@
 /* Enough bytes for kernel_prof_init, as a constant, without a device, mappings or histograms. */
 #define KERNEL_PROF_SIZE(cpus, ring_words, paths, tasks) \
     ((256 + (cpus) * ((ring_words) + 64)) * sizeof(void *) + 12 * (paths) + 144 * (tasks))
+
+/* Enough bytes for kernel_prof_trace_init, and a multiple of 8. Each CPU's ring holds `events`, a
+ * power of two from 64 on. An eighth as many objects and interrupts can have names. */
+#define KERNEL_PROF_TRACE_SIZE(cpus, events) \
+    (((cpus) * (7 * (events) + 16) + 32) * sizeof(void *) + 8 * (events))
 
 /* The period of KERNEL_PROF_EVENT_CLOCK for this many samples a second. */
 #define KERNEL_PROF_AT_HZ(rate) (1000000 / (rate))
@@ -707,6 +719,96 @@ int kernel_prof_task_mapped(struct kernel_prof *prof,
  * A task has ended, and its id may be used again.
  */
 int kernel_prof_task_exited(struct kernel_prof *prof, uint64_t id);
+
+/**
+ * Gives the profiler room for trace events, once, so that a session can have
+ * KERNEL_PROF_OPTION_TRACE. `memory` is aligned to 8 bytes, need not be zeroed, and is the
+ * profiler's for good: see KERNEL_PROF_TRACE_SIZE. -ENOSPC if it is too small for 64 events a CPU.
+ */
+int kernel_prof_trace_init(struct kernel_prof *prof, void *memory, size_t size);
+
+/**
+ * This CPU turns to `next`. `left` is the KERNEL_PROF_LEFT_* that says why the task before stops.
+ * `priority` is from 0 to 255, the most urgent; or -1 if there are none.
+ *
+ * Like every kernel_prof_trace_ event, this is of the running task or interrupt, is safe in any
+ * context, never waits, and is kept even if it interrupts another. Names must last for good.
+ */
+void kernel_prof_trace_switch(struct kernel_prof *prof,
+                              const struct kernel_prof_task *next,
+                              int priority,
+                              uint32_t left);
+
+/**
+ * The task with this id becomes ready. `by` is KERNEL_PROF_CONTEXT_INTERRUPT if an interrupt is
+ * the cause, and 0 if the running task is.
+ */
+void kernel_prof_trace_wake(struct kernel_prof *prof, uint64_t id, uint32_t by);
+
+/**
+ * The running task begins to wait for an object, or for time to pass if that is null. It sleeps if
+ * a switch follows, and otherwise spins until it acquires the object, which is never read.
+ */
+void kernel_prof_trace_wait(struct kernel_prof *prof, const void *object);
+
+/**
+ * The same with the caller's stack, which costs about as much time and stack as a tick.
+ */
+void kernel_prof_trace_wait_here(struct kernel_prof *prof, const void *object);
+
+/**
+ * The same with the stack under `registers`, for a scheduler that runs on a stack of its own.
+ */
+void kernel_prof_trace_wait_at(struct kernel_prof *prof,
+                               const void *object,
+                               const struct kernel_prof_registers *registers);
+
+/**
+ * The running task has taken a lock.
+ */
+void kernel_prof_trace_acquire(struct kernel_prof *prof, const void *lock);
+
+/**
+ * It lets go of one. Call this while it still holds the lock.
+ */
+void kernel_prof_trace_release(struct kernel_prof *prof, const void *lock);
+
+/**
+ * The handler of this interrupt begins. On Cortex-M, give the exception's number, as IPSR has it.
+ */
+void kernel_prof_trace_enter(struct kernel_prof *prof, uint32_t interrupt);
+
+/**
+ * The innermost handler ends.
+ */
+void kernel_prof_trace_exit(struct kernel_prof *prof);
+
+/**
+ * Marks a moment.
+ */
+void kernel_prof_trace_mark(struct kernel_prof *prof, const char *text);
+
+/**
+ * A span begins, which should end within `deadline_us` microseconds, unless that is 0.
+ */
+void kernel_prof_trace_begin(struct kernel_prof *prof, const char *span, uint32_t deadline_us);
+
+/**
+ * The span of this name ends. It may have begun in another task, or in an interrupt.
+ */
+void kernel_prof_trace_end(struct kernel_prof *prof, const char *span);
+
+/**
+ * Names an object, at any time after kernel_prof_trace_init. A null `text` forgets its name.
+ */
+void kernel_prof_trace_name_object(struct kernel_prof *prof, const void *object, const char *text);
+
+/**
+ * Names an interrupt, at any time after kernel_prof_trace_init.
+ */
+void kernel_prof_trace_name_interrupt(struct kernel_prof *prof,
+                                      uint32_t interrupt,
+                                      const char *text);
 
 #ifdef __cplusplus
 }  // extern "C"

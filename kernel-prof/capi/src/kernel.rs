@@ -3,10 +3,10 @@
 use core::ffi::{c_char, c_void};
 use core::fmt::{self, Write};
 use core::ops::RangeInclusive;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use kernel_prof::{Histogram, Kernel, Registers, Software, Space, Task, Timer, Window};
+use kernel_prof::{Histogram, Kernel, Registers, Software, Space, Task, Timer, Trace, Window};
 
 use crate::registers::kernel_prof_registers;
 
@@ -145,6 +145,8 @@ pub struct CKernel {
     pub described: kernel_prof_kernel,
     /// 0 if there is none. Relaxed: it guards no other memory.
     pub pump_budget: AtomicUsize,
+    /// Null, or what `kernel_prof_trace_init` made.
+    pub trace: AtomicPtr<Trace>,
 }
 
 impl CKernel {
@@ -289,6 +291,12 @@ impl Kernel for CKernel {
         let kernel_prof_kernel { histograms, histogram_count, .. } = self.described;
         // SAFETY: `describe` put the address of that many `Histogram`s there.
         unsafe { core::slice::from_raw_parts(histograms.cast(), histogram_count) }
+    }
+
+    #[inline(always)]
+    fn trace(&self) -> Option<&Trace> {
+        // SAFETY: it lasts for good. Relaxed: all that is read of it depends on this address.
+        unsafe { self.trace.load(Relaxed).as_ref() }
     }
 
     fn pump_budget(&self) -> Option<usize> {

@@ -19,6 +19,7 @@ mod registers;
 mod sampling;
 mod session;
 mod tasks;
+mod trace;
 
 /// Nothing refers to this, and a test checks that no archive holds it.
 #[panic_handler]

@@ -7,6 +7,7 @@ mod pressure;
 mod sampler;
 mod spaces;
 mod tasks;
+mod trace;
 
 pub(crate) use interval::next_interval_us;
 pub(crate) use sampler::Sampler;

@@ -137,7 +137,12 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         let lane = self.store.memory.lane_of(cpu);
         let Some((start, room)) = lane.ring().room(place) else { return Outcome::NO_ROOM };
         let Some(draft) = self.begin_record(cpu, room, flags) else { return Outcome::NO_ROOM };
-        let words = walk::capture(&self.kernel, self.guide(&lane), registers, draft.stack);
+        let words = walk::capture(
+            &self.kernel,
+            self.guide(lane.rules(), &cpu.rule_epoch),
+            registers,
+            draft.stack,
+        );
         words.map_or(Outcome::NO_ROOM, |words| self.commit(cpu, start, draft.finish(words)))
     }
 
@@ -182,16 +187,16 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         draft.with_task(&task, self.store.tasks().serial_of(task.id, &cpu.task_slot))
     }
 
-    /// The kernel's unwind table if it may be used, with this CPU's cache of its rules.
+    /// The kernel's unwind table if it may be used, with a cache of its rules from `cached_epoch`.
     #[inline(always)]
-    fn guide<'a>(&'a self, lane: &Lane<'a>) -> Guide<'a> {
-        let (settings, cache) = (&self.store.settings, lane.rules());
+    pub(super) fn guide<'a>(&'a self, cache: &'a [Word], cached_epoch: &Word) -> Guide<'a> {
+        let settings = &self.store.settings;
         match self.kernel.unwind_table() {
             Some(table) if table.as_ptr().addr() == settings.good_table.get() => {
                 let epoch = settings.table_epoch.get();
-                if lane.cpu.rule_epoch.get() != epoch {
+                if cached_epoch.get() != epoch {
                     cold_path();
-                    lane.cpu.rule_epoch.set(epoch);
+                    cached_epoch.set(epoch);
                     cache.iter().for_each(|word| word.set(0));
                 }
                 Guide { table, cache }

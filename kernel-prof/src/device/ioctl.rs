@@ -71,6 +71,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
     fn options(&self) -> Options {
         let mut options = Options::all();
         options.set(Options::HISTOGRAM, !self.kernel().histograms(0).is_empty());
+        options.set(Options::TRACE, self.kernel().trace().is_some());
         options.set(Options::FOLLOW_CHILDREN, self.store().allow_lists().capacity() != 0);
         options
     }

@@ -11,6 +11,7 @@ mod liteos;
 mod losses;
 mod native;
 mod queue;
+mod trace;
 
 pub use account::Stats;
 pub(crate) use account::stats;
@@ -18,6 +19,7 @@ pub(crate) use liteos::LiteOs;
 pub(crate) use native::{FRAME_BYTES, Progress};
 use native::{Stream, WriteDetail};
 use queue::{Cursor, Item, Queue};
+pub(crate) use trace::EventReader;
 
 use crate::error::Error;
 use crate::format::{Form, Frame};
@@ -222,6 +224,7 @@ impl<K: Kernel, S: Storage> Drain<'_, K, S> {
             }
         }
         bins::take(kernel, queue, &mut 0, |_, _, _| true);
+        trace::take(kernel, queue, None, 0, true);
         queue.hand_over(&store.account.drained);
         queue.cursor.in_hand = staged;
         losses::settle(kernel, queue, None);

@@ -11,6 +11,7 @@ pub mod sample;
 mod stack;
 pub mod table;
 pub(crate) mod text;
+pub mod trace;
 
 pub use checksum::{CRC, Checksum};
 pub use frame::{Form, Frame, Paused};
@@ -19,6 +20,8 @@ pub use paths::PathSlot;
 pub use stack::{End, Marker, Segment, StackWord};
 
 pub const VERSION: u64 = 1;
+/// That of a section with trace events, which a reader of version 1 could not skip.
+pub const TRACED_VERSION: u64 = 2;
 
 // No UTF-8 text holds any of these three.
 pub const FRAME_START: u8 = 0xC0;
@@ -56,6 +59,9 @@ pub mod kind {
     pub const END: u8 = 9;
     pub const CONTEXT: u8 = 10;
     pub const SKIPPED: u8 = 11;
+    pub const SUBJECT: u8 = 12;
+    pub const TRACE_CPU: u8 = 13;
+    pub const TRACE_GAP: u8 = 14;
 }
 
 pub mod header_flag {
@@ -74,6 +80,7 @@ pub mod section_flag {
     pub const HISTOGRAM: u32 = 2;
     pub const PRESCALED: u32 = 4;
     pub const FIXED_INTERVAL: u32 = 8;
+    pub const TRACED: u32 = 16;
 }
 
 pub mod task_flag {
@@ -104,6 +111,12 @@ pub mod loss_cause {
     pub const NO_ROOM: u8 = 0;
     pub const NESTED: u8 = 1;
     pub const UNKNOWN_CPU: u8 = 2;
+}
+
+/// For gaps in a converted capture's trace.
+pub mod gap_flag {
+    pub const EVERY_CPU: u64 = 1;
+    pub const UNCOUNTED: u64 = 2;
 }
 
 pub mod loss_flag {

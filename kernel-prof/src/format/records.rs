@@ -1,10 +1,11 @@
 //! The layout of every record but the sample. The target and `prof` both write through these.
 
-use super::{CANARY, Frame, VERSION, kind};
+use super::{CANARY, Frame, TRACED_VERSION, VERSION, kind};
 
 /// The start of a key frame: all that a reader who joins here needs.
 #[derive(Clone, Copy, Default)]
 pub struct Header<'a> {
+    pub is_traced: bool,
     /// [`header_flag`](super::header_flag) bits.
     pub flags: u64,
     pub arch: u64,
@@ -85,7 +86,7 @@ impl Frame<'_> {
     pub fn header(&mut self, header: &Header<'_>) {
         let has_symbol = !header.anchor_symbol.is_empty();
         self.begin_with(kind::HEADER, 14, 2 + usize::from(has_symbol));
-        self.number(VERSION);
+        self.number(if header.is_traced { TRACED_VERSION } else { VERSION });
         self.number(header.flags);
         self.number(header.arch);
         self.number(header.cpus);

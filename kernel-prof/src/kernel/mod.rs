@@ -6,6 +6,7 @@ mod event;
 mod histogram;
 mod registers;
 mod task;
+mod trace;
 mod window;
 
 use core::fmt;
@@ -17,6 +18,8 @@ pub use event::{Event, Hardware, Software};
 pub use histogram::Histogram;
 pub use registers::{Context, Registers};
 pub use task::{Leaving, Mapping, Task};
+pub use trace::Trace;
+pub(crate) use trace::{Taken, Terms, TraceReader};
 pub use window::Window;
 
 /// The kernel's side of the profiler. Only [`window`](Self::window) is required.
@@ -135,8 +138,16 @@ pub trait Kernel {
         &[]
     }
 
-    /// **Interrupt.** Called after each sample that leaves its ring at least half full. Set a flag
-    /// or raise a soft interrupt here, and wake the reader from there.
+    /// **Interrupt.** Room for the events of [traced](crate::Config::traced) sessions: see
+    /// [`reserve_trace!`](crate::reserve_trace). It must be the same each time.
+    #[inline(always)]
+    fn trace(&self) -> Option<&Trace> {
+        None
+    }
+
+    /// **Interrupt.** Called after each sample that leaves its ring at least half full, and when a
+    /// ring of trace events reaches half. Set a flag or raise a soft interrupt here, and wake the
+    /// reader from there.
     fn half_full(&self) {}
 
     /// Bounds each [`pump`](crate::Profiler::pump): it then sends one frame, which takes no further

@@ -109,6 +109,12 @@ impl<'a> Config<'a> {
         self.with_flag(section_flag::FIXED_INTERVAL)
     }
 
+    /// Also records what the [`Tracer`](crate::Tracer) is told, of every task. The kernel needs a
+    /// [`trace`](crate::Kernel::trace) with a ring for each CPU, and a clock of 32 bits or more.
+    pub const fn traced(self) -> Self {
+        self.with_flag(section_flag::TRACED)
+    }
+
     /// Chooses what a sample holds in the LiteOS stream.
     pub const fn fields(mut self, fields: Fields) -> Self {
         self.section.fields = fields.bits();
@@ -129,6 +135,9 @@ impl<'a> Config<'a> {
         }
         if options.contains(Options::FIXED_INTERVAL) {
             self.section.flags |= section_flag::FIXED_INTERVAL;
+        }
+        if options.contains(Options::TRACE) {
+            self.section.flags |= section_flag::TRACED;
         }
         self.follows_children |= options.contains(Options::FOLLOW_CHILDREN);
     }

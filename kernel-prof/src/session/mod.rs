@@ -13,7 +13,7 @@ pub(crate) use table::check_table;
 
 use crate::drain::Outlet;
 use crate::error::Error;
-use crate::format::section_flag::{BACKGROUND, FIXED_INTERVAL, HISTOGRAM};
+use crate::format::section_flag::{BACKGROUND, FIXED_INTERVAL, HISTOGRAM, TRACED};
 use crate::kernel::{CounterUnit, Kernel};
 use crate::store::gate::Wait;
 use crate::store::record::Kind;
@@ -69,7 +69,24 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
     #[inline(always)]
     pub(crate) fn check(&self, config: &Config<'_>) -> Result<Option<u32>, Error> {
         self.refuse_if_running()?;
+        if config.section.has(TRACED) && (config.counts_only || !self.can_trace()) {
+            return Err(Error::Unsupported);
+        }
         check::check(self.kernel, self.store.allow_lists().capacity(), config)
+    }
+
+    #[inline(always)]
+    fn can_trace(&self) -> bool {
+        let has_rings = self.kernel.trace().is_some_and(|it| it.cpus >= self.store.memory.cpus());
+        has_rings && self.kernel.clock_hz() != 0
+    }
+
+    /// Lets trace events in for this session, or for none if it is 0.
+    #[inline(always)]
+    fn set_traced(&self, session: u32) {
+        if self.kernel.trace().is_some() {
+            self.store.settings.traced_session.set(session as usize);
+        }
     }
 
     #[inline(always)]
@@ -152,6 +169,7 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         mode.set(Mode::COUNT_ONLY, config.counts_only);
         mode.set(Mode::HISTOGRAM, section.has(HISTOGRAM));
         mode.set(Mode::FILTERED, config.tasks.len() + config.processes.len() != 0);
+        self.set_traced(if section.has(TRACED) { self.number() } else { 0 });
         settings.arm(mode, section.events());
         if timer.is_some() {
             self.kernel.set_timer(timer);
@@ -198,6 +216,7 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
 
     #[inline]
     fn mark_stopped(&mut self) {
+        self.set_traced(0);
         self.control.stopped_at = self.kernel.now();
         self.store.settings.set_run(Run::Stopped);
     }

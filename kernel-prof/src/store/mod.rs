@@ -11,6 +11,7 @@ mod section;
 pub(crate) mod settings;
 pub(crate) mod slot;
 pub(crate) mod tasks;
+pub(crate) mod trace;
 
 pub(crate) use allowed::AllowLists;
 pub(crate) use cpu::{Cpu, Lane, Loser};

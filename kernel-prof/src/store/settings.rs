@@ -116,6 +116,8 @@ pub(crate) const DEFAULT_PERIOD_US: u32 = 1000;
 #[repr(C)]
 pub(crate) struct Settings {
     listeners: [Listeners; SOURCES],
+    /// The running session, if it is traced; or 0. An event needs nothing else that a start writes.
+    pub(crate) traced_session: Word,
     run: Word32,
     /// The shortest interval less `DEFAULT_PERIOD_US`, so that zeroes are a sane start.
     shortest_us: Word32,

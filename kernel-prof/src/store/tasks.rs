@@ -202,6 +202,12 @@ impl<'a, S: Storage> Tasks<'a, S> {
         }
     }
 
+    /// The same for any task, such as one that is being woken.
+    #[inline(always)]
+    pub(crate) fn serial(self, id: u64) -> u32 {
+        self.table().near(id).find_map(|slot| slot.get(id, |task| task.serial.get())).unwrap_or(0)
+    }
+
     #[cold]
     #[inline(never)]
     pub(crate) fn search_serial(self, id: u64, last_slot: &Word) -> u32 {

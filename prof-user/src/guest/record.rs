@@ -53,6 +53,9 @@ pub(crate) struct Record {
     /// Count hits per address in the kernel, and send only the totals: for long runs on slow lines
     #[arg(long)]
     histogram: bool,
+    /// Also record every task's switches, waits and locks, for `prof waits` and `prof latency`
+    #[arg(long)]
+    trace: bool,
     /// The id by which `--section` finds this run
     #[arg(long, value_name = "ID", default_value = "0", value_parser = number::integer)]
     section: u32,
@@ -102,11 +105,17 @@ impl Record {
         let mut plan = self.selection.plan(capabilities)?;
         let available = Options::from_bits_truncate(capabilities.options);
         plan.options |= Options::STOP_ON_CLOSE;
-        if self.histogram {
+        let is_native = matches!(self.format, RecordFormat::Native | RecordFormat::Text);
+        if self.trace {
+            ensure!(is_native, "only the native and text formats can carry a trace");
             ensure!(
-                matches!(self.format, RecordFormat::Native | RecordFormat::Text),
-                "only the native and text formats can carry a histogram"
+                available.contains(Options::TRACE),
+                "--trace is not available: this kernel gives the profiler no memory for one"
             );
+            plan.options |= Options::TRACE;
+        }
+        if self.histogram {
+            ensure!(is_native, "only the native and text formats can carry a histogram");
             ensure!(
                 available.contains(Options::HISTOGRAM),
                 "--histogram is not available: this kernel gives the profiler no memory for one"

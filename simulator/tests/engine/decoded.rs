@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use prof_user::capture::{
-    Bin, Damage, Header, Loss, Mapping, Record, Sample, Section, Sink, Task, Totals,
+    Bin, Damage, Happening, Header, Loss, Mapping, Record, Sample, Section, Sink, Stack, Task,
+    Totals, TraceGap,
 };
 use prof_user::decode::Decoder;
 use prof_user::decode::native::NativeDecoder;
@@ -26,7 +27,31 @@ pub struct Decoded {
     pub ends: Vec<Totals>,
     pub console: Vec<u8>,
     pub unknown: Vec<u32>,
+    pub trace: Vec<Traced>,
+    /// The section's id of each event.
+    pub event_sections: Vec<u32>,
     section: Section,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Traced {
+    /// `what` is as `Debug` prints it, without its stack.
+    Event {
+        time_ns: u64,
+        cpu: u32,
+        what: String,
+        deadline_ns: Option<u64>,
+        frames: Vec<u64>,
+    },
+    Gap(TraceGap),
+}
+
+impl Traced {
+    pub fn event(time_ns: u64, cpu: u32, what: Happening<'_>, frames: Vec<u64>) -> Self {
+        let deadline_ns =
+            if let Happening::Begin { deadline_ns, .. } = what { deadline_ns } else { None };
+        Self::Event { time_ns, cpu, what: format!("{what:?}"), deadline_ns, frames }
+    }
 }
 
 impl Decoded {
@@ -71,6 +96,13 @@ impl Decoded {
         String::from_utf8_lossy(&self.console).into_owned()
     }
 
+    pub fn event_times(&self) -> Vec<u64> {
+        let time = |traced: &Traced| {
+            if let Traced::Event { time_ns, .. } = traced { Some(*time_ns) } else { None }
+        };
+        self.trace.iter().filter_map(time).collect()
+    }
+
     pub fn pcs(&self) -> Vec<u64> {
         self.samples.iter().map(|sample| frames(sample)[0]).collect()
     }
@@ -90,13 +122,28 @@ impl Decoded {
 }
 
 pub fn frames(sample: &Sample) -> Vec<u64> {
-    sample.stack.segments().flat_map(|segment| segment.addresses).copied().collect()
+    addresses(&sample.stack)
+}
+
+fn addresses(stack: &Stack) -> Vec<u64> {
+    stack.segments().flat_map(|segment| segment.addresses).copied().collect()
 }
 
 impl Sink for Decoded {
     fn record(&mut self, record: Record<'_>) {
         match record {
-            Record::Restart | Record::Remark(_) | Record::Trace(_) | Record::TraceGap(_) => {}
+            Record::Restart | Record::Remark(_) => {}
+            Record::Trace(trace) => {
+                let (what, frames) = match trace.what {
+                    Happening::Wait { object, stack: Some(stack) } => {
+                        (Happening::Wait { object, stack: None }, addresses(stack))
+                    }
+                    what => (what, Vec::new()),
+                };
+                self.trace.push(Traced::event(trace.time_ns, trace.cpu, what, frames));
+                self.event_sections.push(self.section.id);
+            }
+            Record::TraceGap(gap) => self.trace.push(Traced::Gap(gap)),
             Record::Header(header) => self.header = header.clone(),
             Record::Section(section) => self.section = section.clone(),
             Record::Sample(sample) if sample.stands_in => self.stand_ins.push(sample.clone()),

@@ -48,9 +48,9 @@ fn the_sample_in_the_specification_decodes_and_addresses_wrap_at_the_word_size()
 
 #[test]
 fn a_later_version_is_refused_with_both_numbers() {
-    let bytes = frame(|frame| frame.record(kind::HEADER, &[2, 1], &[b"from the future"]));
+    let bytes = frame(|frame| frame.record(kind::HEADER, &[3, 1], &[b"from the future"]));
     let error = NativeDecoder::default().feed(&bytes, &mut Decoded::default()).unwrap_err();
-    assert!(error.to_string().contains("version 2, and this prof reads 1"), "{error}");
+    assert!(error.to_string().contains("version 3, and this prof reads up to 2"), "{error}");
 }
 
 #[test]

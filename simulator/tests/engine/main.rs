@@ -13,6 +13,7 @@ mod released;
 mod round_trip;
 mod soundness;
 mod tasks;
+mod trace;
 mod walk;
 
 use kernel_prof::{Config, Kernel, Memory, Profiler, Storage};

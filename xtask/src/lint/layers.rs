@@ -33,6 +33,7 @@ const CRATES: &[Layers] = &[
             &["capture"],
             &["drain"],
             &["session"],
+            &["tracer"],
             &["profiler"],
             &["device"],
         ],

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSymbol, SectionFlags};
 use xtask::capi::{self, Library};
@@ -249,6 +249,26 @@ fn every_call_works_and_refuses_bad_pointers() -> Result<()> {
     fs::write(&capture.path, Command::new(&capture.elf).read()?)?;
     let folded = capture.folded(&["--event", "clock", "--comm", "worker", "--no-inline"])?;
     assert_eq!(folded.under_path(&["main", "interrupted"]), 10);
+    let dump = Command::new(xtask::prof::binary()?).arg("dump").arg(&capture.path).read()?;
+    let mut rest = dump.as_str();
+    for expected in [
+        "[RUNNING]",
+        "deadline: 250000 name: job",
+        "name: number\n  kernel:",
+        "id: 0x0\n  kernel: 0x1234",
+        "tid: 8 priority: 3 left: Blocked",
+        "id: 0xf name: timer",
+        "tid: 7 by: Interrupt",
+        "[EXIT]",
+        "tid: 7 left: Preempted",
+        "[ACQUIRE]",
+        "[RELEASE]",
+        "name: done",
+        "[FINISH]",
+    ] {
+        rest = rest.split_once(expected).with_context(|| format!("no {expected} in {dump}"))?.1;
+    }
+    assert!(!dump.contains("too early") && !dump.contains("forgotten"), "{dump}");
 
     let (header, test) =
         (fs::read_to_string(capi::header())?, fs::read_to_string(c_file("every_call.c"))?);

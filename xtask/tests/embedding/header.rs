@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Result, anyhow, bail};
 use kernel_prof::abi::{self, Format, Options};
-use kernel_prof::{Context, Error, Node, Software, Timer};
+use kernel_prof::{Context, Error, Leaving, Node, Software, Timer};
 use xtask::{capi, paths};
 
 #[test]
@@ -35,7 +35,7 @@ fn generate() -> Result<String> {
 fn constants() -> String {
     const CONTEXT_SEAL: u32 = (kernel_prof::Registers::C_SEAL as u32) << 8;
     let errno = |error: Error| error.errno().cast_unsigned();
-    let groups: [(&str, &[(&str, u32)]); 8] = [
+    let groups: [(&str, &[(&str, u32)]); 9] = [
         (
             "Errors, by Linux's numbering",
             &[
@@ -74,11 +74,21 @@ fn constants() -> String {
             ],
         ),
         (
+            "Why a task stops running",
+            &[
+                ("LEFT_PREEMPTED", Leaving::Preempted as u32),
+                ("LEFT_BLOCKED", Leaving::Blocked as u32),
+                ("LEFT_YIELDED", Leaving::Yielded as u32),
+                ("LEFT_EXITED", Leaving::Exited as u32),
+            ],
+        ),
+        (
             "Options of a session",
             &[
                 ("OPTION_HISTOGRAM", Options::HISTOGRAM.bits()),
                 ("OPTION_FOLLOW_CHILDREN", Options::FOLLOW_CHILDREN.bits()),
                 ("OPTION_FIXED_INTERVAL", Options::FIXED_INTERVAL.bits()),
+                ("OPTION_TRACE", Options::TRACE.bits()),
             ],
         ),
         (

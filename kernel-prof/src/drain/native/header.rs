@@ -55,10 +55,13 @@ pub(super) fn write<K: Kernel, S: Storage>(
     let (kernel, store, so_far) = (writer.kernel, writer.queue.store, writer.so_far());
     let (stream, section) = (&mut *writer.stream, &writer.queue.cursor.section);
     let is_randomized = store.lanes().any(|(_, lane)| lane.cpu.random.get() != 0);
-    stream.time_shift = time_shift(kernel.clock_hz(), section, is_randomized);
+    let trace = kernel.trace().filter(|_| section.has(section_flag::TRACED));
+    trace.inspect(|trace| trace.reader.reset(trace));
+    stream.time_shift = time_shift(kernel.clock_hz(), section, is_randomized && trace.is_none());
     let code = kernel.code().filter(|_| stream.identity.is_known(kernel));
     let (start, length) = code.map_or((0, 0), |code| (code.start, code.length));
     frame.header(&Header {
+        is_traced: trace.is_some(),
         flags: if is_first { header_flag::STREAM_START } else { 0 }
             | if is_randomized { header_flag::RANDOMIZED } else { 0 },
         arch: K::ARCH as u64,
@@ -81,10 +84,11 @@ pub(super) fn write<K: Kernel, S: Storage>(
 }
 
 /// Time goes out in units of at most a microsecond, found without a division. Of a tick that was
-/// drawn at random from a millisecond or more, 32 microseconds say enough.
+/// drawn at random from a millisecond or more, and need not be placed among trace events, 32
+/// microseconds say enough.
 #[inline(always)]
-fn time_shift(clock_hz: u64, section: &Section, is_randomized: bool) -> u8 {
-    let is_coarse = is_randomized
+fn time_shift(clock_hz: u64, section: &Section, may_be_coarse: bool) -> u8 {
+    let is_coarse = may_be_coarse
         && !section.has(section_flag::FIXED_INTERVAL)
         && matches!(section.events(), [only] if only.kind == KIND_TIMED && only.period >= 1000);
     let (mut unit_hz, mut shift) = (clock_hz, 0);

@@ -11,11 +11,11 @@ pub(super) use describe::{WriteDetail, write_detail};
 use header::Identity;
 
 use super::queue::{Item, Queue, Settled};
-use super::{bins, losses};
+use super::{bins, losses, trace};
 use crate::format::records::Totals;
 use crate::format::sample::Encoder;
 use crate::format::{EPOCH_SAMPLES, Frame, anchor};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Taken};
 use crate::store::Storage;
 use crate::store::settings::Source;
 use crate::sync::Hook;
@@ -140,6 +140,8 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
             is_queued |= used != 0;
             is_filling |= used >= lane.words.len() / 4;
         }
+        let (events, is_batch) = self.kernel.trace().map_or((0, false), |it| it.reader.queued(it));
+        is_filling |= is_batch;
         // Acquire: pairs with the Release in `Ring::push`. If we saw a new section, we see that its
         // session runs. If we see it stopped, the rings that we read next hold every sample.
         fence(Acquire);
@@ -153,7 +155,7 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
         let is_due = samples >= BATCH
             || is_filling
             || changes > store.memory.tables().tasks.len() / 4
-            || samples + changes != 0 && self.has_waited(samples);
+            || samples + changes + events != 0 && self.has_waited(samples);
         is_due.then_some(false)
     }
 
@@ -206,7 +208,10 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
         (stream.epoch_left, stream.until_described, stream.next_bin) = (0, 0, 0);
         // So that the first frame is not one that only describes a section that is over.
         let is_at_section = store.lanes().all(|(_, lane)| lane.section().is_some());
-        if is_at_section && !bins::are_current(self.kernel, &self.queue) {
+        let has_events = self.kernel.trace().is_some_and(|trace| {
+            trace.reader.has_events_of(trace, self.queue.cursor.section.number)
+        });
+        if is_at_section && !has_events && !bins::are_current(self.kernel, &self.queue) {
             self.queue.enter_section();
         }
     }
@@ -219,9 +224,11 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
                 Next::Written => continue,
                 Next::Section => true,
                 Next::Nothing if is_ending => false,
-                Next::Nothing => return true,
+                Next::Nothing => return self.write_trace(frame, false),
             };
-            if !self.write_bins(frame) {
+            // A stream that ends while its session runs leaves the rest of the events to the next.
+            let is_last = is_at_section || !self.queue.store.settings.run().fills_rings();
+            if !self.write_trace(frame, is_last) && is_last || !self.write_bins(frame) {
                 return false;
             }
             if !is_at_section {
@@ -252,6 +259,17 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
         stream.epoch_left -= 1;
         stream.until_described = stream.until_described.saturating_sub(1);
         Next::Written
+    }
+
+    /// Fills the frame with trace events, and says whether they all fitted. They get only the room
+    /// that samples leave, so a line that cannot carry both still gives a true profile.
+    #[inline(always)]
+    fn write_trace(&mut self, frame: &mut Frame<'_>, is_last: bool) -> bool {
+        let taken = trace::take(self.kernel, &self.queue, Some(frame), self.frame_size(), is_last);
+        if taken == Taken::KeyFrameIsDue {
+            self.stream.demand_key_frame();
+        }
+        taken == Taken::All
     }
 
     /// Empties a histogram section's bins into the frame, and says whether they all fitted.

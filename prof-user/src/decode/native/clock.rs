@@ -33,6 +33,8 @@ pub(super) struct Clock {
     /// Where a CPU's first sample is taken to be near: the stream's first if a timer runs on all
     /// of them, and otherwise the latest.
     reference: Option<Reading>,
+    /// The latest sample of any CPU, which places the events after a gap.
+    latest_sample: Option<Reading>,
     findings: Findings,
 }
 
@@ -47,6 +49,9 @@ struct Cpu {
     latest: Option<Reading>,
     /// Ticks of the timer since then that left no sample in the capture.
     unseen: u64,
+    latest_event: Option<Reading>,
+    /// Events are missing since that one.
+    has_event_gap: bool,
 }
 
 #[derive(Default)]
@@ -55,6 +60,7 @@ struct Findings {
     has_run_backwards: bool,
     /// Some wraps were counted by the period, since no sample fell between them.
     has_estimates: bool,
+    has_events: bool,
 }
 
 impl Clock {
@@ -82,27 +88,71 @@ impl Clock {
     /// The time of a sample that stands for `weight` ticks of the timer, with the wraps added.
     #[inline]
     pub(super) fn unwrap(&mut self, cpu: u64, raw: u64, weight: u32) -> u64 {
-        if self.hz == 0 || cpu >= MAX_CPUS as u64 {
-            return raw;
-        }
-        let index = cpu as usize;
-        if index >= self.cpus.len() {
-            self.cpus.resize(index + 1, Cpu::default());
-        }
-        self.highest = self.highest.max(raw);
-        self.bits = self.bits.filter(|&bits| self.highest >> bits == 0);
-        let Cpu { latest, unseen } = self.cpus[index];
+        let Some(index) = self.admit(cpu, raw) else { return raw };
+        let Cpu { latest, unseen, .. } = self.cpus[index];
         let unwrapped = match (latest, self.reference) {
             (Some(latest), _) => self.after(latest, raw, unseen.saturating_add(weight.into())),
             (None, Some(reference)) => self.near(reference, raw),
             (None, None) => raw,
         };
         let reading = Some(Reading { raw, unwrapped });
-        self.cpus[index] = Cpu { latest: reading, unseen: 0 };
+        (self.cpus[index].latest, self.cpus[index].unseen) = (reading, 0);
+        self.latest_sample = reading;
         if self.period == 0 || self.reference.is_none() {
             self.reference = reading;
         }
         unwrapped
+    }
+
+    /// Takes note of a time, and gives its CPU's index if it is to be followed.
+    #[inline]
+    fn admit(&mut self, cpu: u64, raw: u64) -> Option<usize> {
+        let index = usize::try_from(cpu).ok().filter(|&cpu| cpu < MAX_CPUS && self.hz != 0)?;
+        if index >= self.cpus.len() {
+            self.cpus.resize(index + 1, Cpu::default());
+        }
+        self.highest = self.highest.max(raw);
+        self.bits = self.bits.filter(|&bits| self.highest >> bits == 0);
+        Some(index)
+    }
+
+    /// Notes that trace events are missing: of one CPU, or of any.
+    pub(super) fn miss_events(&mut self, cpu: Option<u32>) {
+        let is_hit = |(index, _): &(u32, _)| cpu.is_none_or(|cpu| cpu == *index);
+        (0..).zip(&mut self.cpus).filter(is_hit).for_each(|(_, cpu)| cpu.has_event_gap = true);
+    }
+
+    /// The time of a trace event, with the wraps added. A CPU's events are in order, so a long step
+    /// back is a wrap. After a gap, the samples tell how many there have been.
+    #[inline]
+    pub(super) fn unwrap_event(&mut self, cpu: u32, raw: u64) -> u64 {
+        let Some(index) = self.admit(cpu.into(), raw) else { return raw };
+        let Cpu { latest_event, has_event_gap, .. } = self.cpus[index];
+        let unwrapped = match (latest_event, self.latest_sample) {
+            (Some(latest), sample) if !has_event_gap || sample.is_none() => {
+                self.event_after(latest, raw)
+            }
+            (_, Some(sample)) => self.near(sample, raw),
+            (_, None) => raw,
+        };
+        let cpu = &mut self.cpus[index];
+        (cpu.latest_event, cpu.has_event_gap) = (Some(Reading { raw, unwrapped }), false);
+        self.findings.has_events = true;
+        unwrapped
+    }
+
+    fn event_after(&mut self, latest: Reading, raw: u64) -> u64 {
+        let back = latest.raw.saturating_sub(raw);
+        match self.narrowest_width() {
+            Some(bits) if back > 1 << bits >> 1 || self.bits.is_some() && back > 1 << bits >> 6 => {
+                (self.bits, self.findings.wraps) = (Some(bits), self.findings.wraps + 1);
+                latest.unwrapped.saturating_add((1 << bits) - back)
+            }
+            _ => {
+                self.findings.has_run_backwards |= back > self.hz / 100;
+                latest.unwrapped.wrapping_add(raw.wrapping_sub(latest.raw))
+            }
+        }
     }
 
     fn narrowest_width(&self) -> Option<u32> {
@@ -176,7 +226,7 @@ impl Clock {
     }
 
     fn remark(&self, has_silences: bool) -> Option<Notice> {
-        let Findings { wraps, has_run_backwards, has_estimates } = self.findings;
+        let Findings { wraps, has_run_backwards, has_estimates, has_events } = self.findings;
         let range = self.bits.map(|bits| 1_u64 << bits);
         let wraps_early =
             range.is_some_and(|range| wraps >= WRAPS_TO_REACH_TOP && self.highest < range / 8 * 7);
@@ -187,7 +237,10 @@ impl Clock {
         let bits = self.bits.filter(|_| wraps > 0 || has_estimates)?;
         let lap = std::time::Duration::from_secs_f64(range? as f64 / self.hz.max(1) as f64);
         let found = format!("the clock is a {bits}-bit counter, which wraps every {lap:.1?}");
-        Some(if has_estimates {
+        Some(if has_events && bits < 32 {
+            let message = format!("{found}; waits and latencies may be short by whole laps");
+            Notice::warning(message, "for a trace, use a counter of 32 bits or more")
+        } else if has_estimates {
             let message = format!("{found}; longer gaps are estimated from the sampling period");
             Notice::warning(message, "for exact times, use a wider or a slower counter")
         } else if has_silences || self.period == 0 {

@@ -22,6 +22,7 @@ mod samples;
 mod stand_ins;
 mod stream;
 mod text_form;
+mod trace;
 
 use anyhow::Result;
 use frames::{Deframer, Piece};

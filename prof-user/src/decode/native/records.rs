@@ -1,18 +1,21 @@
 //! From the fields of each kind of record to what they mean.
 
 use kernel_prof::format::{
-    ANCHOR_SYMBOL, FULL_BIN, bin_flag, event_kind, header_flag, loss_flag, mapping_flag, task_flag,
+    ANCHOR_SYMBOL, FULL_BIN, TRACED_VERSION, bin_flag, event_kind, gap_flag, header_flag,
+    loss_flag, mapping_flag, task_flag,
 };
 
 use super::fields::Fields;
 use crate::capture::{
     Anchor, Arch, Bin, CodeHash, Context, Event, Header, Loss, Mapping, Period, Space, Task, Timer,
+    TraceGap,
 };
 
 /// A header, with what only the decoder needs.
 #[derive(Default)]
 pub(super) struct Key {
     pub(super) header: Header,
+    pub(super) is_traced: bool,
     pub(super) flags: u64,
     pub(super) time_shift: u64,
     pub(super) path_slots: u64,
@@ -23,7 +26,7 @@ pub(super) struct Key {
 
 impl Key {
     pub(super) fn new(fields: &Fields<'_>, boot: Boot) -> Self {
-        let [_, flags, arch, cpus, clock_hz, time_shift, timer, path_slots, rest @ ..] =
+        let [version, flags, arch, cpus, clock_hz, time_shift, timer, path_slots, rest @ ..] =
             fields.numbers;
         let [anchor, code_start, code_length, crc32, delivered, lost, ..] = rest;
         let symbol = Some(fields.text(2)).filter(|symbol| !symbol.is_empty());
@@ -41,7 +44,8 @@ impl Key {
             cpus: u32::try_from(cpus).ok().filter(|&cpus| cpus != 0),
             boot: boot.0,
         };
-        Self { header, flags, time_shift, path_slots, anchor, delivered, lost }
+        let is_traced = version == TRACED_VERSION;
+        Self { header, is_traced, flags, time_shift, path_slots, anchor, delivered, lost }
     }
 
     pub(super) fn has(&self, flag: u64) -> bool {
@@ -50,6 +54,14 @@ impl Key {
 
     pub(super) fn cpu(&self, number: u64) -> Option<u32> {
         u32::try_from(number).ok().filter(|_| !self.has(header_flag::NO_CPUS))
+    }
+
+    /// A time in the clock's ticks, converted if its rate is known.
+    pub(super) fn nanoseconds(&self, ticks: u64) -> Option<u64> {
+        match self.header.clock_hz {
+            Some(hz) => Some((u128::from(ticks) * 1_000_000_000 / u128::from(hz)) as u64),
+            None => self.header.raw_times.then_some(ticks),
+        }
     }
 
     /// Addresses and counts wrap at the target's word size.
@@ -122,6 +134,14 @@ impl Boot {
 pub(super) fn context(fields: &Fields<'_>) -> Context {
     let known = [Context::Task, Context::Interrupt];
     known.into_iter().find(|&known| known as u64 == fields.numbers[0]).unwrap_or(Context::Switch)
+}
+
+pub(super) fn trace_gap(fields: &Fields<'_>) -> TraceGap {
+    let [cpu, lost, flags, ..] = fields.numbers;
+    TraceGap {
+        cpu: u32::try_from(cpu).ok().filter(|_| flags & gap_flag::EVERY_CPU == 0),
+        lost: Some(lost).filter(|_| flags & gap_flag::UNCOUNTED == 0),
+    }
 }
 
 pub(super) fn arguments(fields: &Fields<'_>) -> Vec<String> {

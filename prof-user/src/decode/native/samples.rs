@@ -9,7 +9,7 @@ use kernel_prof::format::{
 use super::clock::Clock;
 use super::fields::Bytes;
 use super::records::{Boot, Key};
-use crate::capture::{Context, End, Sample, Segment, Space};
+use crate::capture::{Context, End, Sample, Segment, Space, Stack};
 
 /// A path: its last word, and the path before it.
 #[derive(Clone, Copy)]
@@ -74,8 +74,23 @@ impl Epoch {
         if self.count > EPOCH_SAMPLES {
             return None;
         }
+        let path = self.read_opening(first, bytes)?;
+        self.read_context(first & HAS_CHANGES != 0, bytes, key, boot, clock)?;
+        self.read_words(path, bytes, key)?;
+        Some(&self.sample)
+    }
+
+    /// Reads the stack of a wait.
+    pub(super) fn read_stack(&mut self, bytes: &mut Bytes<'_>, key: &Key) -> Option<&Stack> {
+        let path = self.read_opening(bytes.byte()?, bytes)?;
+        self.read_words(path, bytes, key)?;
+        Some(&self.sample.stack)
+    }
+
+    /// The known path, and how many words follow it.
+    fn read_opening(&self, first: u8, bytes: &mut Bytes<'_>) -> Option<(usize, u64)> {
         let low = if self.slots.is_empty() { 0 } else { bytes.byte()? };
-        let mut node = match usize::from(first & 7) << 8 | usize::from(low) {
+        let node = match usize::from(first & 7) << 8 | usize::from(low) {
             0 => 0,
             reference => Some(self.slots.get(reference - 1)?.node).filter(|&node| node != 0)?,
         };
@@ -83,13 +98,20 @@ impl Epoch {
             NEW_MANY => bytes.number()?,
             count => count as u64,
         };
-        self.read_context(first & HAS_CHANGES != 0, bytes, key, boot, clock)?;
+        Some((node, new_words))
+    }
+
+    fn read_words(
+        &mut self,
+        (mut node, new_words): (usize, u64),
+        bytes: &mut Bytes<'_>,
+        key: &Key,
+    ) -> Option<()> {
         for _ in 0..new_words {
             node = self.read_word(node, bytes, key)?;
         }
         let leaf = self.read_leaf(node, bytes, key)?;
-        self.build_stack(node, leaf, key)?;
-        Some(&self.sample)
+        self.build_stack(node, leaf, key)
     }
 
     fn read_context(
@@ -127,10 +149,7 @@ impl Epoch {
         }
         self.time = self.time.wrapping_add(step);
         let ticks = clock.unwrap(self.cpu, self.time << key.time_shift, sample.weight);
-        sample.time_ns = match key.header.clock_hz {
-            Some(hz) => Some((u128::from(ticks) * 1_000_000_000 / u128::from(hz)) as u64),
-            None => key.header.raw_times.then_some(ticks),
-        };
+        sample.time_ns = key.nanoseconds(ticks);
         let has_tasks = !key.has(header_flag::NO_TASKS);
         sample.cpu = Some(u32::try_from(self.cpu).ok()?).filter(|_| !key.has(header_flag::NO_CPUS));
         (sample.tid, sample.pid) = (has_tasks.then_some(self.tid), has_tasks.then_some(self.pid));

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use kernel_prof::abi::MAX_EVENTS;
-use kernel_prof::format::{VERSION, header_flag, kind, sample, section_flag};
+use kernel_prof::format::{
+    TRACED_VERSION, VERSION, header_flag, kind, sample, section_flag, trace,
+};
 
 use super::causes::{CUT_SHORT, GARBLED, JOINED_LATE, SAVED_AS_TEXT};
 use super::clock::Clock;
@@ -10,7 +12,8 @@ use super::fields::{Bytes, Fields};
 use super::records::{self, Boot, Key};
 use super::samples::Epoch;
 use super::stand_ins::StandIns;
-use crate::capture::{Damage, Loss, Period, Record, Section, Sink, Totals};
+use super::trace::Events;
+use crate::capture::{Damage, Loss, Period, Record, Section, Sink, Totals, TraceGap};
 use crate::failure::Failure;
 
 const MISSING: &str = "whole frames are missing";
@@ -28,6 +31,7 @@ pub(super) struct Stream {
     has_ended: bool,
     /// `None` from a gap until the next key frame.
     epoch: Option<Epoch>,
+    events: Events,
     /// A section whose events are still being read.
     section: Option<Section>,
     event_count: usize,
@@ -106,15 +110,20 @@ impl Stream {
     fn report_gap(&mut self, samples: Option<u64>, sink: &mut dyn Sink) {
         if let Some((offset, cause)) = self.gap.take() {
             sink.record(Record::Damage(&Damage { offset, cause: cause.to_owned(), samples }));
+            if self.key.is_traced {
+                self.clock.miss_events(None);
+                sink.record(Record::TraceGap(TraceGap { cpu: None, lost: None }));
+            }
         }
     }
 
     pub(super) fn frame(&mut self, offset: u64, content: &[u8], sink: &mut dyn Sink) -> Result<()> {
         let mut bytes = Bytes(content);
         bytes.number();
-        if let Some(version) = header(bytes.0).map(|key| key.numbers[0]).filter(|&v| v != VERSION) {
+        let version = header(bytes.0).map_or(VERSION, |key| key.numbers[0]);
+        if !(VERSION..=TRACED_VERSION).contains(&version) {
             let message = format!(
-                "the capture is in format version {version}, and this prof reads {VERSION}"
+                "the capture is in format version {version}, and this prof reads up to {TRACED_VERSION}"
             );
             return Err(Failure::new(message).help("install a newer prof").into());
         }
@@ -206,6 +215,17 @@ impl Stream {
             if first != kind::EVENT {
                 self.flush_section(sink);
             }
+            if first & (sample::TAG | trace::TAG) == trace::TAG && self.key.is_traced {
+                let Self { events, key, epoch, clock, .. } = self;
+                sink.record(Record::Trace(events.read(
+                    first,
+                    bytes,
+                    key,
+                    epoch.as_mut()?,
+                    clock,
+                )?));
+                continue;
+            }
             if first & sample::TAG == 0 {
                 self.record(offset, first, &bytes.fields()?, sink)?;
                 continue;
@@ -237,7 +257,7 @@ impl Stream {
         match record_kind {
             kind::HEADER => {
                 self.key = Key::new(fields, self.boot);
-                self.epoch = Some(Epoch::new(&self.key)?);
+                (self.epoch, self.events) = (Some(Epoch::new(&self.key)?), Events::default());
                 sink.record(Record::Header(&self.key.header));
                 self.catch_up(offset, self.key.delivered, self.key.lost, sink);
             }
@@ -273,6 +293,13 @@ impl Stream {
                 self.miss(cpu, ticks);
             }
             kind::CONTEXT => self.epoch.as_mut()?.set_context(records::context(fields)),
+            kind::SUBJECT => self.events.define(fields, self.boot)?,
+            kind::TRACE_CPU => self.events.turn_to_cpu(fields)?,
+            kind::TRACE_GAP => {
+                let gap = records::trace_gap(fields);
+                self.clock.miss_events(gap.cpu);
+                sink.record(Record::TraceGap(gap));
+            }
             kind::BIN => {
                 self.epoch.as_ref().filter(|_| self.event_count != 0)?;
                 let bin = records::bin(fields);

@@ -12,6 +12,7 @@ static uint32_t timer_period, bins[4];
 static char logged[256];
 
 static void set_timer(uint32_t period_us) { timer_period = period_us; }
+static uint64_t now(void) { static uint64_t time; return ++time; }
 static void current(kernel_prof_task *task) { task->id = 7; }
 static void log_text(const char *text, size_t length) { strncat(logged, text, length); }
 static void print(void *file, const char *line) { fprintf(file, "%s\n", line); }
@@ -167,6 +168,44 @@ static void a_budget_bounds_each_pump(void) {
     assert(kernel_prof_get_stats(prof, &stats) == 0 && stats.buffered == 0);
 }
 
+/* Its stream goes to stdout too. */
+static void events_are_traced(void) {
+    static uint64_t memory[KERNEL_PROF_TRACE_SIZE(1, 64) / 8];
+    static const kernel_prof_task other = {.id = 8};
+    kernel_prof_config traced = {.sources = sources, .source_count = 1, .options = KERNEL_PROF_OPTION_TRACE};
+    memset(memory, 0xA5, sizeof memory);
+    assert(kernel_prof_start(prof, &traced) == -KERNEL_PROF_EINVAL);
+    REFUSES(kernel_prof_trace_init(BAD, memory, sizeof memory));
+    REFUSES(kernel_prof_trace_init(prof, BAD, sizeof memory));
+    assert(kernel_prof_trace_init(prof, memory, sizeof memory / 2) == -KERNEL_PROF_ENOSPC);
+    assert(kernel_prof_trace_init(prof, memory, sizeof memory) == 0);
+    assert(kernel_prof_trace_init(prof, memory, sizeof memory) == -KERNEL_PROF_EBUSY);
+    kernel_prof_trace_name_object(prof, &number, "number");
+    kernel_prof_trace_name_object(prof, &stats, "forgotten");
+    kernel_prof_trace_name_object(prof, &stats, NULL);
+    kernel_prof_trace_name_interrupt(prof, 15, "timer");
+    kernel_prof_trace_mark(prof, "too early");
+
+    assert(kernel_prof_start(prof, &traced) == 0);
+    kernel_prof_trace_exit(NULL);
+    kernel_prof_trace_mark(prof, NULL);
+    kernel_prof_trace_switch(prof, NULL, 0, 0);
+    kernel_prof_trace_begin(prof, "job", 250);
+    kernel_prof_trace_wait(prof, &stats);
+    kernel_prof_trace_wait_here(prof, &number);
+    kernel_prof_trace_wait_at(prof, NULL, &registers);
+    kernel_prof_trace_switch(prof, &other, 3, KERNEL_PROF_LEFT_BLOCKED);
+    kernel_prof_trace_enter(prof, 15);
+    kernel_prof_trace_wake(prof, 7, KERNEL_PROF_CONTEXT_INTERRUPT);
+    kernel_prof_trace_exit(prof);
+    kernel_prof_trace_switch(prof, &task, -1, KERNEL_PROF_LEFT_PREEMPTED);
+    kernel_prof_trace_acquire(prof, &number);
+    kernel_prof_trace_release(prof, &number);
+    kernel_prof_trace_mark(prof, "done");
+    kernel_prof_trace_end(prof, "job");
+    assert(kernel_prof_stop(prof) == 0 && kernel_prof_pump_text(prof, print, stdout) == 1);
+}
+
 static void tasks_and_samples_are_pumped(void) {
     const char *arguments[] = {"server", "-v"};
     assert(kernel_prof_task_created(prof, &task, NULL) == 0);
@@ -193,7 +232,7 @@ int main(void) {
         .ring_words = 63, .paths = 16, .tasks = 4, .mappings = 4, .device = true,
         .stacks = {.start = frame - 65536, .end = frame},
         .code = {.start = (void *)main, .end = etext},
-        .task = current, .set_timer = set_timer, .log = log_text,
+        .task = current, .now = now, .clock_hz = 1000000, .set_timer = set_timer, .log = log_text,
         .hooks = 1 << KERNEL_PROF_EVENT_ALLOCATION,
         .histograms = &histogram, .histogram_count = 1,
     };
@@ -213,6 +252,7 @@ int main(void) {
     bad_pointers_are_refused(&kernel);
     histogram_works();
     tasks_and_samples_are_pumped();
+    events_are_traced();
     a_budget_bounds_each_pump();
     assert(memory[size] == 0xA5);
     return 0;

@@ -2,20 +2,23 @@
 
 mod frames;
 mod stack;
+mod trace;
 
 use std::io::{self, Write};
 
 use frames::Frames;
 use kernel_prof::abi::KIND_TIMED;
 use kernel_prof::format::sample::Encoder;
+use kernel_prof::format::trace::{Encoder as EventEncoder, MAX_SUBJECTS, Subject};
 use kernel_prof::format::{
-    self, EPOCH_SAMPLES, Frame, MAX_PATH_SLOTS, PathSlot, bin_flag, change, event_kind,
+    self, EPOCH_SAMPLES, Frame, MAX_PATH_SLOTS, PathSlot, bin_flag, change, event_kind, gap_flag,
     header_flag, loss_flag, mapping_flag, records, section_flag, task_flag,
 };
 use rustc_hash::FxHashMap;
 
 use crate::capture::{
-    End, Event, Header, Loss, Period, Record, Sample, Section, Sink, Space, Totals,
+    End, Event, Happening, Header, Loss, Period, Record, Sample, Section, Sink, Space, Stack,
+    Totals, Trace, TraceGap,
 };
 
 const MAX_STRING_BYTES: usize = 1024;
@@ -33,6 +36,11 @@ pub struct Writer<W> {
     frames: Frames<W>,
     encoder: Encoder,
     cache: Vec<PathSlot>,
+    /// From the first trace event on, key frames say that there may be more.
+    is_traced: bool,
+    events: EventEncoder,
+    subjects: Vec<Subject>,
+    names: trace::Names,
     /// The stack that is being written.
     words: Vec<u64>,
     header: Header,
@@ -74,6 +82,10 @@ impl<W: Write> Writer<W> {
             frames: Frames::new(out),
             encoder: Encoder::default(),
             cache: (0..MAX_PATH_SLOTS).map(|_| PathSlot::default()).collect(),
+            is_traced: false,
+            events: EventEncoder::default(),
+            subjects: (0..MAX_SUBJECTS).map(|_| Subject::default()).collect(),
+            names: trace::Names::default(),
             words: Vec::new(),
             header: Header::default(),
             section: Section { events: vec![Event::clock()], ..Section::default() },
@@ -106,6 +118,7 @@ impl<W: Write> Writer<W> {
         let (header, section) = (&self.header, &self.section);
         let code = header.code.as_ref();
         let record = records::Header {
+            is_traced: self.is_traced,
             flags: shape.absent
                 | flag(!std::mem::replace(&mut self.is_open, true), header_flag::STREAM_START)
                 | flag(section.randomised.is_some(), header_flag::RANDOMIZED)
@@ -137,6 +150,7 @@ impl<W: Write> Writer<W> {
         });
         self.frames.close();
         self.encoder.reset(&self.cache);
+        self.events.reset(&self.subjects);
         self.epoch = Some((shape, 0));
     }
 
@@ -167,12 +181,53 @@ impl<W: Write> Writer<W> {
             state: flag(sample.idle, change::IDLE) | flag(sample.masked, change::MASKED),
             context: sample.context as u8,
         };
-        let is_narrow = self.header.arch.is_some_and(|arch| arch.word_size() == 4);
-        stack::lay_out(&sample.stack, u64::MAX >> flag(is_narrow, 32), &mut self.words);
+        self.lay_out(&sample.stack);
         let anchor = self.anchor();
         let Self { frames, encoder, cache, words, .. } = self;
         frames.write(|frame| encoder.write(frame, &fields, words, cache, anchor));
         self.delivered = self.delivered.wrapping_add(1);
+    }
+
+    fn lay_out(&mut self, stack: &Stack) {
+        let is_narrow = self.header.arch.is_some_and(|arch| arch.word_size() == 4);
+        stack::lay_out(stack, u64::MAX >> flag(is_narrow, 32), &mut self.words);
+    }
+
+    /// Makes sure that the epoch is one that trace events can follow.
+    fn expect_events(&mut self) {
+        let shape = self.epoch.map(|(shape, _)| shape).filter(|shape| shape.has_times);
+        let was_traced = std::mem::replace(&mut self.is_traced, true);
+        if !was_traced || shape.is_none() || self.events.needs_key_frame() {
+            self.key_frame(shape.unwrap_or(Shape { absent: 0, has_times: true }));
+        }
+    }
+
+    fn trace(&mut self, trace: &Trace<'_>) {
+        self.expect_events();
+        let mut names = std::mem::take(&mut self.names);
+        let (event, name) = trace::lay_out(trace, &mut names, |serial| self.id(serial) as u32);
+        self.names = names;
+        if let Happening::Wait { stack: Some(stack), .. } = trace.what {
+            self.lay_out(stack);
+        }
+        let anchor = self.anchor();
+        let Self { frames, events, subjects, cache, words, .. } = self;
+        frames.write(|frame| {
+            events.write(frame, subjects, &event, || text(name));
+            match trace.what {
+                Happening::Wait { stack: Some(_), .. } => frame.stack(words, cache, anchor),
+                Happening::Begin { deadline_ns: Some(ns), .. } => frame.number(ns / 1000),
+                _ => {}
+            }
+        });
+    }
+
+    fn trace_gap(&mut self, gap: TraceGap) {
+        self.expect_events();
+        let flags = flag(gap.cpu.is_none(), gap_flag::EVERY_CPU)
+            | flag(gap.lost.is_none(), gap_flag::UNCOUNTED);
+        let (cpu, lost) = (gap.cpu.unwrap_or(0).into(), gap.lost.unwrap_or(0));
+        self.frames.write(|frame| frame.trace_gap(cpu, lost, flags));
     }
 
     /// It repeats its CPU's last sample, which is all that the stream need say.
@@ -266,6 +321,8 @@ impl<W: Write> Sink for Writer<W> {
                 });
             }
             Record::Loss(loss) => self.loss(loss),
+            Record::Trace(trace) => self.trace(&trace),
+            Record::TraceGap(gap) => self.trace_gap(gap),
             Record::End(totals) => self.end(totals),
             Record::Restart => self.close_stream(),
             _ => {}
