@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::interner::Interner;
+use super::schedule::Log;
 use super::tally::{Count, Key, Tally};
 use super::{Basis, Detail, Summary, TimeRange};
 use crate::capture::{
@@ -66,6 +67,10 @@ pub struct Collector {
     stood_for: FxHashMap<Option<u32>, f64>,
     /// Each sample's time and weight.
     pub(super) timeline: Vec<(Key, u64, u32)>,
+    /// The events, if they are wanted.
+    pub(super) log: Option<Log>,
+    /// How much of the timeline is of streams that have been closed.
+    closed_samples: usize,
     last_circumstances: Option<(Circumstances, u32)>,
     /// The time of the latest sample, and on each CPU that of the latest lost tick.
     last_time_ns: Option<u64>,
@@ -87,10 +92,41 @@ impl Collector {
             excess_squares: FxHashMap::default(),
             stood_for: FxHashMap::default(),
             timeline: Vec::new(),
+            log: None,
+            closed_samples: 0,
             last_circumstances: None,
             last_time_ns: None,
             lost_until_ns: FxHashMap::default(),
             bin_sample: Sample::default(),
+        }
+    }
+
+    /// Keeps the events too, for a [schedule](Self::schedule). It is for captures that have ended.
+    #[must_use]
+    pub fn with_events(self) -> Self {
+        Self { log: Some(Log::default()), ..self }
+    }
+
+    /// What follows is on another clock.
+    pub(super) fn close_stream(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.close(self.timeline.iter_mut().skip(self.closed_samples).map(|(_, time, _)| time));
+            self.closed_samples = self.timeline.len();
+        }
+    }
+
+    fn log_event(&mut self, record: Record<'_>) {
+        let Some(log) = &mut self.log else { return };
+        match record {
+            Record::Trace(trace) if log.turns_back(&trace) => {
+                self.close_stream();
+                self.log_event(record);
+            }
+            Record::Trace(trace) => log.event(trace, self.boots.len() - 1, self.summary.section()),
+            Record::TraceGap(gap) => log.gap(gap.cpu, gap.lost),
+            Record::Damage(_) => log.gap(None, None),
+            Record::End(_) => log.end(),
+            _ => {}
         }
     }
 
@@ -102,6 +138,7 @@ impl Collector {
     }
 
     fn forget_times(&mut self) {
+        self.close_stream();
         self.last_time_ns = None;
         self.lost_until_ns.clear();
     }
@@ -128,7 +165,11 @@ impl Collector {
         // Each boot's serials and spaces have a range of their own, so one build's boots can share.
         let same_kernel = Header { boot: known.boot, ..header.clone() }.continues(known);
         // A reader that attaches mid-stream meets its first header after some samples.
-        if !same_kernel && *known != Header::default() {
+        let is_first = *known == Header::default();
+        if !is_first && !header.continues(known) {
+            self.close_stream();
+        }
+        if !same_kernel && !is_first {
             self.boots.push(Boot::default());
         }
         self.boot().header.clone_from(header);
@@ -138,6 +179,9 @@ impl Collector {
     fn sample(&mut self, sample: &Sample) {
         self.summary.sample(sample);
         self.last_time_ns = sample.time_ns;
+        if let (Some(log), Some(time_ns)) = (&mut self.log, sample.time_ns) {
+            log.sample(time_ns, self.summary.section());
+        }
         if !self.stood_for.is_empty() && !sample.stands_in {
             self.stood_for.remove(&sample.cpu);
         }
@@ -239,6 +283,7 @@ impl Sink for Collector {
         }
         let lost_before = self.summary.lost;
         self.summary.record(record);
+        self.log_event(record);
         match record {
             Record::Restart => self.forget_times(),
             Record::Loss(loss) => self.loss(loss),

@@ -35,7 +35,8 @@ impl<'a> Entries<'a> {
     pub fn new(collector: &'a Collector, selection: &'a Selection, stacks: Stacks<'a>) -> Self {
         let circumstances = collector.circumstances.values();
         let pools = stacks.namer.placer.task_pools();
-        let owners = Owners::new(&collector.boots, &pools, &circumstances, selection);
+        let traced = collector.log.as_ref().map(|log| log.whos.values()).unwrap_or_default();
+        let owners = Owners::new(&collector.boots, &pools, &circumstances, &traced, selection);
         let (entries, hidden_idle_ticks, walks) = Default::default();
         let (evidence, piled, numbers, entry_of_key) = Default::default();
         Self {

@@ -14,6 +14,7 @@ mod pace;
 mod placing;
 mod reading;
 mod resolve;
+pub mod schedule;
 mod selection;
 mod sieve;
 mod sight;
@@ -168,6 +169,8 @@ pub struct Line {
 pub struct Task {
     /// Shared by the lives of one task: the index of the first of them that the filters admit.
     pub life: TaskId,
+    /// What its index would be without filters, as it is in a [schedule](schedule::Schedule).
+    pub unfiltered: TaskId,
     pub tid: Option<u64>,
     pub pid: Option<u64>,
     pub parent: Option<u64>,

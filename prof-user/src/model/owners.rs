@@ -24,6 +24,8 @@ pub(super) struct Owners {
     pub tasks: Vec<Task>,
     /// The owner in each of the circumstances.
     pub of: Vec<Owner>,
+    /// The owner of each task that events name.
+    pub of_traced: Vec<Owner>,
     markers: FxHashMap<&'static str, Option<TaskId>>,
 }
 
@@ -32,11 +34,12 @@ impl Owners {
         boots: &[Boot],
         pools: &[TaskPools],
         circumstances: &[&Circumstances],
+        traced: &[&Who],
         selection: &Selection,
     ) -> Self {
         let by_serial = |boot, serial| Who { boot, serial: Some(serial), ..Who::default() };
         let identity = |who: Who| who.serial.map_or(who, |serial| by_serial(who.boot, serial));
-        let whos = completed(circumstances);
+        let whos = completed(circumstances, traced);
         let mut all: BTreeMap<Who, (Task, Option<&capture::Task>)> = BTreeMap::new();
         for &who in &whos {
             let (task, _) = all.entry(identity(who)).or_default();
@@ -60,7 +63,7 @@ impl Owners {
         let mut tasks = Vec::new();
         let mut by_identity = FxHashMap::default();
         let mut lives = FxHashMap::default();
-        for (who, (mut task, record)) in all {
+        for (unfiltered, (who, (mut task, record))) in all.into_iter().enumerate() {
             let function = task.tid.and_then(|id| pools.get(who.boot)?.name(id));
             if let Some(function) = function.filter(|_| task.name.is_empty()) {
                 function.clone_into(&mut task.name);
@@ -69,13 +72,14 @@ impl Owners {
             if let Some(id) = id {
                 let life = record.and_then(|record| record.life);
                 let life = life.map_or(id, |life| *lives.entry((who.boot, life)).or_insert(id));
-                tasks.push(Task { life, ..task });
+                tasks.push(Task { life, unfiltered, ..task });
             }
             let (space, is_embassy_task) = (record.map(|record| record.space), function.is_some());
             by_identity.insert(who, Owner { boot: who.boot, space, task: id, is_embassy_task });
         }
-        let of = whos.into_iter().map(|who| by_identity[&identity(who)]).collect();
-        Self { tasks, of, markers: FxHashMap::default() }
+        let mut of: Vec<Owner> = whos.into_iter().map(|who| by_identity[&identity(who)]).collect();
+        let of_traced = of.split_off(circumstances.len());
+        Self { tasks, of, of_traced, markers: FxHashMap::default() }
     }
 
     /// The row for time that is no task's, under the name of its marker, if the filters admit it.
@@ -88,17 +92,19 @@ impl Owners {
     }
 }
 
-/// A loss names its task less fully than a sample does. If only one sampled task fits, it is that.
-fn completed(circumstances: &[&Circumstances]) -> Vec<Who> {
+/// A loss or an event names its task less fully than a sample does. If only one sampled task fits,
+/// it is that.
+fn completed(circumstances: &[&Circumstances], traced: &[&Who]) -> Vec<Who> {
     let mut sampled: FxHashMap<(usize, Option<u64>), Option<Who>> = FxHashMap::default();
     for Circumstances { who, .. } in circumstances.iter().filter(|of| of.basis != Basis::Lost) {
         sampled.entry((who.boot, who.tid)).or_insert(Some(*who)).take_if(|known| known != who);
     }
-    let complete = |&&Circumstances { who, basis, .. }: &&Circumstances| match who.serial {
-        None if basis == Basis::Lost && who.tid.is_some() => {
+    let complete = |(who, is_partial): (Who, bool)| match who.serial {
+        None if is_partial && who.tid.is_some() => {
             sampled.get(&(who.boot, who.tid)).copied().flatten().unwrap_or(who)
         }
         _ => who,
     };
-    circumstances.iter().map(complete).collect()
+    let sampled = circumstances.iter().map(|of| (of.who, of.basis == Basis::Lost));
+    sampled.chain(traced.iter().map(|&&who| (who, true))).map(complete).collect()
 }

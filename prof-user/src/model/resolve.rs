@@ -7,10 +7,11 @@ use super::entries::Entries;
 use super::interner::Interner;
 use super::naming::{Callers, Namer};
 use super::owners::Owner;
+use super::schedule::Log;
 use super::sight::{Places, is_timed};
 use super::tables::{Depth, Tables};
 use super::tally::Key;
-use super::{Detail, Idle, LocationId, Profile, Selection, Sight, StackId, advice, marker};
+use super::{Detail, Idle, LocationId, Profile, Selection, Sight, StackId, TaskId, advice, marker};
 use super::{doubts, namesakes};
 use crate::binary::callers::Settler;
 use crate::binary::symbols::Library;
@@ -20,6 +21,17 @@ use crate::failure::Failure;
 impl Collector {
     /// The profile so far, which may have no samples.
     pub fn profile(&mut self, library: &mut Library, selection: &Selection) -> Result<Profile> {
+        self.resolve(library, selection, false).map(|(profile, _)| profile)
+    }
+
+    /// With `for_events`, the filters must admit every task.
+    pub(super) fn resolve(
+        &mut self,
+        library: &mut Library,
+        selection: &Selection,
+        for_events: bool,
+    ) -> Result<(Profile, Traced)> {
+        self.close_stream();
         let (mut counts, mut notices) = (self.tally.sorted(), Vec::new());
         let event = selection.choose_event(&self.summary, &mut notices)?;
         let is_chosen: Vec<bool> = (self.summary.events.iter())
@@ -45,6 +57,10 @@ impl Collector {
         }
         counts.into_iter().try_for_each(|(key, count)| all.add(key, count))?;
         let timeline = all.timeline();
+        let traced = match self.log.as_ref().filter(|_| for_events) {
+            Some(log) => Traced::new(log, &mut all, self.detail)?,
+            None => Traced::default(),
+        };
 
         let Entries { stacks, owners, entries, hidden_idle_ticks, walks, .. } = all;
         let Stacks { namer: Namer { mut tables, evidence, mut settler, .. }, ids, .. } = stacks;
@@ -72,7 +88,7 @@ impl Collector {
         profile.notices.extend(settler.take_notices());
         profile.notices.extend(doubts::notices(&profile, &evidence, library));
         profile.notices.extend(advice::notices(&profile, &walks));
-        Ok(profile)
+        Ok((profile, traced))
     }
 
     /// Fails with the likely cause if a profile has no samples.
@@ -123,6 +139,27 @@ impl Collector {
     }
 }
 
+/// What the numbers in a log of events stand for in a profile.
+#[derive(Default)]
+pub(super) struct Traced {
+    pub tasks: Vec<TaskId>,
+    /// Of each site.
+    pub stacks: Vec<Option<StackId>>,
+}
+
+impl Traced {
+    fn new(log: &Log, all: &mut Entries<'_>, detail: Detail) -> Result<Self> {
+        let (owners, raw) = (&all.owners.of_traced, log.stacks.values());
+        let stacks = log.sites.values().into_iter().map(|site| {
+            let space = site.who.and_then(|who| owners[who as usize].space);
+            let stack = site.stack.filter(|_| detail != Detail::Tasks);
+            stack.map(|stack| all.stacks.whole(raw[stack as usize], site.boot, space)).transpose()
+        });
+        let stacks = stacks.collect::<Result<_>>()?;
+        Ok(Self { tasks: owners.iter().filter_map(|owner| owner.task).collect(), stacks })
+    }
+}
+
 /// Interns named stacks.
 pub(super) struct Stacks<'a> {
     pub namer: Namer<'a>,
@@ -154,6 +191,14 @@ impl<'a> Stacks<'a> {
     pub fn of_markers(&mut self, names: &[&'static str]) -> StackId {
         let markers = names.iter().map(|name| self.namer.tables.marker(Space::Kernel, name));
         self.ids.number(&markers.collect()) as StackId
+    }
+
+    /// A stack that is no sample's.
+    fn whole(&mut self, stack: &Stack, boot: usize, space: Option<u64>) -> Result<StackId> {
+        self.last = None;
+        self.locations.clear();
+        self.namer.stack(stack, boot, space, &mut self.locations)?;
+        Ok(self.ids.number(&self.locations) as StackId)
     }
 
     /// A stack that belongs to no task, under the marker that says whose it is.

@@ -120,6 +120,11 @@ impl FromStr for TimeRange {
 }
 
 impl Selection {
+    /// Whether any filter chooses among the tasks.
+    pub fn names_tasks(&self) -> bool {
+        !(self.pid.is_empty() && self.tid.is_empty() && self.comm.is_empty())
+    }
+
     /// A kernel without processes has only task ids, so `--pid` falls back on those.
     pub(super) fn admits_task(&self, task: &Task) -> bool {
         admits(&self.pid, task.pid.or(task.tid))

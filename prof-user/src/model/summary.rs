@@ -55,6 +55,9 @@ pub struct Summary {
     pub mapping_records: u64,
     pub unknown_records: u64,
     pub console_bytes: u64,
+    /// Switches, waits and the like, and how many more of them the kernel dropped.
+    pub trace_events: u64,
+    pub lost_events: u64,
     before: Before,
     spans: Spans,
     pace: Pace,
@@ -109,6 +112,11 @@ impl Summary {
         self.pace.interrupt();
         self.was_unended |= std::mem::take(&mut self.is_unended);
         self.lost_in_stream = 0;
+    }
+
+    /// The id of the current section.
+    pub(super) fn section(&self) -> u32 {
+        self.section
     }
 
     /// The samples of the latest capture alone.
@@ -338,7 +346,8 @@ impl Sink for Summary {
             Record::Remark(remark) => self.remarks.push(remark.clone()),
             Record::End(totals) => self.end(totals),
             Record::Console(text) => self.console_bytes += text.len() as u64,
-            Record::Trace(_) | Record::TraceGap(_) => {}
+            Record::Trace(_) => self.trace_events += 1,
+            Record::TraceGap(gap) => add(&mut self.lost_events, gap.lost.unwrap_or(0)),
             Record::Unknown { .. } => self.unknown_records += 1,
         }
     }

@@ -9,6 +9,7 @@ use crate::capture::{Record, Sink, Totals};
 use crate::decode::runs::{self, Run, Runs};
 use crate::decode::{self, Format, Hints};
 use crate::failure::Failure;
+use crate::model::schedule::Schedule;
 use crate::model::{
     Collector, Detail, Origin, Profile, Selection, Sieve, Summary, damage_notices, unended_notice,
 };
@@ -254,6 +255,38 @@ impl ProfileArgs {
         let mut profile = self.load(detail)?;
         profile.abridge(&self.selection);
         Ok(profile)
+    }
+
+    fn collect_with_events(&self, detail: Detail) -> Result<(Collector, Library)> {
+        let mut library = self.symbols.library()?;
+        if self.capture.paths().into_iter().any(decode::is_perf_file) {
+            library.expect_host_kernel();
+        }
+        let new = || Collector::new(detail, self.selection.time).with_events();
+        Ok((self.capture.collect(&mut library, new)?, library))
+    }
+
+    /// As [`Self::load`], with the schedule if the capture has events. It may then have no samples.
+    pub fn load_with_schedule(&self, detail: Detail) -> Result<(Profile, Option<Schedule>)> {
+        let (mut collector, mut library) = self.collect_with_events(detail)?;
+        let profile = collector.profile(&mut library, &self.selection)?;
+        let schedule = collector.schedule(&mut library, &self.selection)?;
+        if schedule.is_none() {
+            collector.require_samples(&profile, &self.selection)?;
+        }
+        let of_events = schedule.iter().flat_map(|schedule| &schedule.notices);
+        profile.notices.iter().chain(of_events).for_each(Notice::print);
+        Ok((profile, schedule))
+    }
+
+    /// Reads the captures, prints their warnings, and fails if they have no events.
+    pub fn load_schedule(&self) -> Result<Schedule> {
+        let (mut collector, mut library) = self.collect_with_events(Detail::Timeline)?;
+        let Some(schedule) = collector.schedule(&mut library, &self.selection)? else {
+            bail!(Schedule::absence(&collector.summary));
+        };
+        schedule.profile.notices.iter().chain(&schedule.notices).for_each(Notice::print);
+        Ok(schedule)
     }
 
     /// Reads the captures, prints the warnings that they deserve, and fails if no sample is left.
