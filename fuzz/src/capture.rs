@@ -14,7 +14,8 @@ use prof_user::render::{export, view};
 
 /// An error is a fine answer to bad input, so results are ignored throughout.
 fn show(length: usize, read: impl FnOnce(&mut dyn Sink)) {
-    let (mut collector, mut dumper) = (Collector::new(Detail::Timeline, None), Dumper::default());
+    let mut collector = Collector::new(Detail::Timeline, None).with_events();
+    let mut dumper = Dumper::default();
     let (out, mut native_out) = (&mut io::sink(), io::sink());
     let mut native = export::native::Writer::new(&mut native_out);
     // The slower writers take turns, by the input's length.
@@ -35,7 +36,14 @@ fn show(length: usize, read: impl FnOnce(&mut dyn Sink)) {
     match turn {
         4 => _ = export::pprof::write(&profile, out),
         5 => _ = export::speedscope::write(&profile, out),
-        6 => _ = export::firefox::write(&profile, out),
+        6 => {
+            let schedule = collector.schedule(&mut library, &Selection::default()).ok().flatten();
+            _ = export::firefox::write(&profile, schedule.as_ref(), out);
+            // It writes each tick.
+            if profile.ticks() < 100_000 {
+                _ = export::perfetto::write(&profile, schedule.as_ref(), out);
+            }
+        }
         7 => _ = view::ps::write(&profile, true, out),
         _ => _ = export::folded::write(&profile, true, out),
     }

@@ -4,4 +4,5 @@ pub mod annotate;
 pub mod dump;
 pub mod export;
 pub mod html;
+mod ticks;
 pub mod view;

@@ -115,6 +115,7 @@ fn an_export_says_what_its_input_lacks() {
     let folder = Folder::new();
     folder.write("image", ELF.bytes()).write("in", ELF.bmon(&[(0, 1)]));
     folder.prof("export -f firefox in --elf image").fails_with(1, "no times");
+    folder.prof("export -f perfetto in --elf image -o out").fails_with(1, "no times");
     folder.prof("export -f gmon in -o out").fails_with(1, "--elf");
     folder
         .prof("export -f bmon in --elf image --module other -o out")

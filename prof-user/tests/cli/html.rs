@@ -63,7 +63,12 @@ fn stand_ins_fill_the_time_on_either_side_of_their_neighbour() {
     let mut library = Library::new(&[], None, false).unwrap();
     let profile = collector.profile(&mut library, &Selection::default()).unwrap();
     let mut page = Vec::new();
-    html::write(&profile, &Options { title: "", source_directories: None }, &mut page).unwrap();
+    html::write(
+        &profile,
+        &Options { title: "", schedule: None, source_directories: None },
+        &mut page,
+    )
+    .unwrap();
     assert_eq!(data(str::from_utf8(&page).unwrap())["time"]["ticks"], json!([5, 5, 5, 5, 5, 5]));
 }
 

@@ -26,6 +26,7 @@ mod shared_console;
 mod stacks;
 mod symbols;
 mod tasks;
+mod timeline;
 mod tiny_elf;
 mod trust;
 mod views;

@@ -7,6 +7,7 @@ mod kit;
 pub mod page;
 mod perf;
 mod perfdump;
+mod perfetto;
 pub mod qemu_plugin;
 mod top;
 mod viewers;
@@ -25,6 +26,7 @@ const ALL: &[(&str, &[Test])] = &[
     ("tmux", top::TESTS),
     ("perfdump", perfdump::TESTS),
     ("viewers", viewers::TESTS),
+    ("perfetto", perfetto::TESTS),
     ("kit", kit::TESTS),
     ("page", page::TESTS),
     ("wine", wine::TESTS),

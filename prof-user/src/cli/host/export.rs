@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   prof export -f folded run.prof --elf kernel.elf
   prof export -f pprof run.prof --elf kernel.elf --root sysroot -o run.pb.gz
+  prof export -f perfetto run.prof --elf kernel.elf -o run.pftrace
   prof export -f gmon run.prof --elf kernel.elf -o gmon.out && gprof -b kernel.elf";
 
 /// Convert a capture for another viewer
@@ -45,8 +46,10 @@ enum Format {
     Pprof,
     /// For speedscope: everything together, and each task in time order
     Speedscope,
-    /// For the Firefox Profiler: a timeline for each task
+    /// For the Firefox Profiler: a timeline for each task, with its events as markers
     Firefox,
+    /// For ui.perfetto.dev: CPUs, tasks, interrupts, spans, wake-ups and samples on one timeline
+    Perfetto,
     /// For GNU gprof: the flat profile of one ELF file
     Gmon,
     /// For bprof: the ticks at each address of one ELF file
@@ -60,7 +63,9 @@ impl Format {
         match self {
             Self::Folded => Content::Text,
             Self::Speedscope | Self::Firefox => Content::Json,
-            Self::Pprof | Self::Gmon | Self::Bmon | Self::Native => Content::Binary,
+            Self::Perfetto | Self::Pprof | Self::Gmon | Self::Bmon | Self::Native => {
+                Content::Binary
+            }
         }
     }
 }
@@ -86,9 +91,13 @@ impl Args {
             Format::Speedscope => {
                 export::speedscope::write(&self.profile.load(Detail::Timeline)?, &mut output)?
             }
-            Format::Firefox => {
-                let profile = self.profile.load(Detail::Timeline)?;
-                export::firefox::write(&profile, &mut output)?;
+            Format::Firefox | Format::Perfetto => {
+                let (profile, schedule) = self.profile.load_with_schedule(Detail::Timeline)?;
+                let write = match self.format {
+                    Format::Firefox => export::firefox::write,
+                    _ => export::perfetto::write,
+                };
+                write(&profile, schedule.as_ref(), &mut output)?;
                 let timed: u64 = profile.timeline.iter().map(|at| u64::from(at.ticks)).sum();
                 if timed < profile.ticks() {
                     let left_out = terminal::counted(profile.ticks() - timed, "tick");

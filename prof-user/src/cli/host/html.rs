@@ -17,7 +17,7 @@ Examples:
 The page needs no other file and no network. It holds the source lines around those that were
 sampled, unless --no-source is given.";
 
-/// Write the whole answer as one page: findings, flame graph, tables, source and time
+/// Write the whole answer as one page: findings, flame graph, tables, source, time and waits
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -45,14 +45,16 @@ impl Args {
         let mut output =
             Output::create(self.output.as_deref(), Content::Binary, &self.profile.paths())?;
         let captures = self.profile.capture.paths();
+        let (mut profile, mut schedule) = self.profile.load_with_schedule(Detail::Timeline)?;
+        profile.abridge(&self.profile.selection);
+        schedule.iter_mut().for_each(|it| it.profile.abridge(&self.profile.selection));
         // Captures do not share a clock, so their sum has no timeline.
-        let profile = self.profile.load_abridged(if captures.len() == 1 {
-            Detail::Timeline
-        } else {
-            Detail::Stacks
-        })?;
+        if captures.len() > 1 {
+            profile.timeline.clear();
+        }
         let options = Options {
             title: &self.title.unwrap_or_else(|| title(&captures)),
+            schedule: schedule.as_ref(),
             source_directories: (!self.no_source).then_some(&self.source_dir),
         };
         html::write(&profile, &options, &mut output)?;

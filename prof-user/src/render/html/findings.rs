@@ -2,6 +2,7 @@
 
 use super::text;
 use crate::capture::Space;
+use crate::model::schedule::Schedule;
 use crate::model::{Basis, Entry, Measured, Profile, marker, percent};
 use crate::render::view::rows::{self, By, Row};
 use crate::render::view::statistics;
@@ -13,14 +14,20 @@ const LEAST_PERCENT: f64 = 1.0;
 
 /// A heading and its sentences.
 pub struct Topic {
-    id: &'static str,
-    heading: &'static str,
-    findings: Vec<Finding>,
+    pub id: &'static str,
+    pub heading: &'static str,
+    pub findings: Vec<Finding>,
 }
 
-struct Finding {
-    html: String,
-    is_warning: bool,
+pub struct Finding {
+    pub html: String,
+    pub is_warning: bool,
+}
+
+impl Finding {
+    pub fn plain(html: String) -> Self {
+        Self { html, is_warning: false }
+    }
 }
 
 impl Topic {
@@ -42,18 +49,25 @@ pub fn subtitle(profile: &Profile) -> String {
     format!("{samples} of {}{}{cpus}", profile.event.name, duration.unwrap_or_default())
 }
 
-pub fn topics(profile: &Profile) -> Vec<Topic> {
+pub fn topics(profile: &Profile, schedule: Option<&Schedule>) -> Vec<Topic> {
+    let of_events = schedule.iter().flat_map(|schedule| &schedule.notices);
+    let mut doubts: Vec<Finding> = profile.notices.iter().chain(of_events).map(notice).collect();
+    doubts.sort_by_key(|finding| !finding.is_warning);
+    let mut shares = vec![Finding::plain("There are no samples.".to_owned())];
+    if profile.ticks() > 0 {
+        shares = time(profile);
+        doubts.extend(trust(profile));
+    }
+    if schedule.is_some_and(|schedule| schedule.gaps.is_empty()) {
+        doubts.push(Finding::plain("The events have no gap.".to_owned()));
+    }
     vec![
-        Topic { id: "where", heading: "Where the time goes", findings: time(profile) },
-        Topic { id: "trust", heading: "How far to trust it", findings: trust(profile) },
+        Topic { id: "where", heading: "Where the time goes", findings: shares },
+        Topic { id: "trust", heading: "How far to trust it", findings: doubts },
     ]
 }
 
-fn plain(html: String) -> Finding {
-    Finding { html, is_warning: false }
-}
-
-fn joined(mut parts: Vec<String>) -> Option<String> {
+pub fn joined(mut parts: Vec<String>) -> Option<String> {
     let last = parts.pop()?;
     Some(if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) })
 }
@@ -87,8 +101,8 @@ fn time(profile: &Profile) -> Vec<Finding> {
             ),
             is_warning: true,
         },
-        (Some(hottest), None) => plain(format!("The hottest code is {hottest}.")),
-        (None, None) => plain(format!("No function has as much as {LEAST_PERCENT}% of its own.")),
+        (Some(hottest), None) => Finding::plain(format!("The hottest code is {hottest}.")),
+        (None, None) => Finding::plain(format!("No function has as much as {LEAST_PERCENT}% of its own.")),
     });
 
     let share = |keep: &dyn Fn(&Entry) -> bool| percent(profile.ticks_where(keep), all);
@@ -105,7 +119,7 @@ fn time(profile: &Profile) -> Vec<Finding> {
     let parts = parts.iter().filter(|(share, _)| *share >= 0.05);
     let parts: Vec<String> = parts.map(|(share, what)| format!("{share:.1}% {what}")).collect();
     if parts.len() > 1 {
-        findings.extend(joined(parts).map(|parts| plain(format!("The time is {parts}."))));
+        findings.extend(joined(parts).map(|parts| Finding::plain(format!("The time is {parts}."))));
     }
 
     let tasks = rows::rows(profile, By::Task).unwrap_or_default();
@@ -113,21 +127,19 @@ fn time(profile: &Profile) -> Vec<Finding> {
     let real: Vec<&Row> = tasks.iter().filter(|it| !markers.contains(&&*it.label.name)).collect();
     if real.len() > 1 {
         let tasks = named(&mut real.into_iter(), |row| row.own);
-        findings.extend(tasks.map(|tasks| plain(format!("The largest tasks are {tasks}."))));
+        findings
+            .extend(tasks.map(|tasks| Finding::plain(format!("The largest tasks are {tasks}."))));
     }
     findings
 }
 
-fn trust(profile: &Profile) -> Vec<Finding> {
-    let summary = &profile.summary;
-    let of_notice = |Notice { is_warning, message, help }: &Notice| {
-        let help =
-            help.as_ref().map(|help| format!(" <span class=\"help\">{}</span>", sentence(help)));
-        Finding { html: sentence(message) + &help.unwrap_or_default(), is_warning: *is_warning }
-    };
-    let mut findings: Vec<Finding> = profile.notices.iter().map(of_notice).collect();
-    findings.sort_by_key(|finding| !finding.is_warning);
+fn notice(Notice { is_warning, message, help }: &Notice) -> Finding {
+    let help = help.as_ref().map(|help| format!(" <span class=\"help\">{}</span>", sentence(help)));
+    Finding { html: sentence(message) + &help.unwrap_or_default(), is_warning: *is_warning }
+}
 
+fn trust(profile: &Profile) -> Vec<Finding> {
+    let (summary, mut findings) = (&profile.summary, Vec::new());
     let gone = summary.lost.saturating_sub(summary.estimated);
     let counts = [
         (gone, "lost by the kernel"),
@@ -136,13 +148,13 @@ fn trust(profile: &Profile) -> Vec<Finding> {
     ];
     let missing = counts.iter().filter(|(count, _)| *count > 0);
     let missing = missing.map(|(count, how)| format!("{} {how}", counted(*count, "tick")));
-    findings.push(plain(match joined(missing.collect()) {
+    findings.push(Finding::plain(match joined(missing.collect()) {
         Some(missing) => format!("The capture has {missing}."),
         None if summary.knows_losses() => "No sample was lost or damaged.".to_owned(),
         None => "This format does not say whether samples were lost.".to_owned(),
     }));
     if let Measured::Exactly(masked) = profile.masked_share() {
-        findings.push(plain(format!(
+        findings.push(Finding::plain(format!(
             "The timer sees code that masks interrupts, which has {masked:.1}% of the time."
         )));
     }
@@ -154,14 +166,16 @@ fn trust(profile: &Profile) -> Vec<Finding> {
         Some(format!("{:.1}% {what}", percent(under(marker)?, profile.ticks())))
     });
     findings.extend(match joined(flaws.collect()) {
-        Some(flaws) => Some(plain(format!("Of the stacks, {flaws}, so some callers are missing."))),
-        None if summary.has_flags() => Some(plain("No stack has a known gap.".to_owned())),
+        Some(flaws) => {
+            Some(Finding::plain(format!("Of the stacks, {flaws}, so some callers are missing.")))
+        }
+        None if summary.has_flags() => Some(Finding::plain("No stack has a known gap.".to_owned())),
         None => None,
     });
 
     let squares: f64 = profile.entries.iter().map(|entry| entry.squares).sum();
     let (low, high) = statistics::interval(0.5, (profile.ticks() as f64).powi(2) / squares);
-    findings.push(plain(format!(
+    findings.push(Finding::plain(format!(
         "Sampling alone moves a large share by up to {:.1} points, 19 times in 20.",
         50.0 * (high - low)
     )));

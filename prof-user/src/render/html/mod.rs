@@ -1,11 +1,13 @@
 //! The whole answer as one page that needs no other file.
 //!
-//! The findings are plain HTML. Everything else is drawn by the script in `page/`, from the `data`
-//! that `page/data.js` describes. A new section is a [`Topic`](findings::Topic) if it is sentences,
-//! and otherwise a field of the data, a module in [`SCRIPTS`] and a line in `page/main.js`.
+//! The findings and the waits are plain HTML. The rest is drawn by the script in `page/`, from the
+//! `data` that `page/data.js` describes. A new section is a [`Topic`](findings::Topic) if it is
+//! sentences. One that follows the reader's choices is a field of the data, a module in [`SCRIPTS`]
+//! and a line in `page/main.js`.
 
 mod data;
 mod findings;
+mod schedule;
 mod sources;
 mod time;
 
@@ -19,7 +21,9 @@ use flate2::write::GzEncoder;
 use html_escape::encode_text;
 use serde_json::{Map, Value, json};
 
+use self::schedule::Sections;
 use crate::model::Profile;
+use crate::model::schedule::Schedule;
 use crate::terminal::printable;
 
 const TEMPLATE: &str = include_str!("page/page.html");
@@ -32,6 +36,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("dom", include_str!("page/dom.js")),
     ("flame", include_str!("page/flame.js")),
     ("main", include_str!("page/main.js")),
+    ("moments", include_str!("page/moments.js")),
     ("profile", include_str!("page/profile.js")),
     ("state", include_str!("page/state.js")),
     ("strip", include_str!("page/strip.js")),
@@ -40,6 +45,7 @@ const SCRIPTS: &[(&str, &str)] = &[
 
 pub struct Options<'a> {
     pub title: &'a str,
+    pub schedule: Option<&'a Schedule>,
     /// Where to look first for sources; `None` to leave them out.
     pub source_directories: Option<&'a [PathBuf]>,
 }
@@ -50,13 +56,19 @@ fn text(raw: &str) -> String {
 }
 
 pub fn write(profile: &Profile, options: &Options<'_>, output: &mut dyn Write) -> io::Result<()> {
+    let sections = options.schedule.map(|schedule| Sections::new(profile, schedule));
     // The template's holes are filled in one pass, so no name can be taken for another hole.
     for (index, piece) in TEMPLATE.split('@').enumerate() {
         let filled = match piece {
             _ if index % 2 == 0 => piece.to_owned(),
             "title" => text(options.title),
             "subtitle" => text(&findings::subtitle(profile)),
-            "findings" => findings::topics(profile).iter().map(findings::Topic::html).collect(),
+            "findings" => {
+                let why = sections.as_ref().map(Sections::topic);
+                let topics = why.into_iter().chain(findings::topics(profile, options.schedule));
+                topics.map(|topic| topic.html()).collect()
+            }
+            "schedule" => sections.as_ref().map(Sections::html).unwrap_or_default(),
             "style" => STYLE.to_owned(),
             "modules" => import_map(),
             "data" => packed(&data::Data::new(profile, options))?,

@@ -4,6 +4,7 @@ import { load } from "prof/data";
 import { details } from "prof/details";
 import { element } from "prof/dom";
 import { flame } from "prof/flame";
+import { moments } from "prof/moments";
 import { link } from "prof/profile";
 import { State } from "prof/state";
 import { strip } from "prof/strip";
@@ -21,10 +22,15 @@ function hottest({ profile, counts }) {
 }
 
 const state = new State(link(await load()));
-state.choose({ chosen: hottest(state) });
-const sections = [
-  strip(state),
-  flame(state),
-  element("div", { className: "columns" }, table(state), details(state)),
-];
+// A traced capture may have no samples.
+const hasSamples = state.counts.all > 0;
+state.choose({ chosen: hasSamples ? hottest(state) : -1 });
+const sections = hasSamples
+  ? [
+      strip(state),
+      flame(state),
+      element("div", { className: "columns" }, table(state), details(state)),
+    ]
+  : [];
 document.querySelector("main")?.replaceChildren(...sections.filter((it) => it !== null));
+moments(state);
