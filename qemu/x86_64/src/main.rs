@@ -11,6 +11,7 @@ extern crate alloc;
 #[macro_use]
 mod console;
 mod arch;
+mod contention;
 mod errno;
 mod fs;
 mod measure;

@@ -1,18 +1,20 @@
 //! All contact with kernel-prof. This is the file to copy into another kernel.
 
 use core::sync::atomic::AtomicU32;
+pub use kernel_prof::{Context, Leaving, Node, Software};
 use kernel_prof::{Device, Error, Handle, Kernel, Mapping, Memory, Registers, Space, Task, Timer};
 use kernel_prof::{Histogram, Window, abi, arch::x86_64::InterruptFrame, x86_64_entry};
-pub use kernel_prof::{Node, Software};
+use kernel_prof::{Trace, Tracer};
 
 use crate::arch::{boot, clock, cpu, sample_timer, trap};
 use crate::errno::{Errno, Result};
 use crate::fs::file::{Object, POLLERR, POLLIN};
 use crate::memory::{space, user};
-use crate::task::{self, exec::Code};
+use crate::task::{self, exec::Code, scheduler::awaited};
 
 /// 4 CPUs with a ring of 256 KiB each, then room for call paths, tasks and mappings.
-pub static PROF: Device<Guest, Memory<4, 32768, 1024, 512, 1024>> = Device::new(Guest);
+type Room = Memory<4, 32768, 1024, 512, 1024>;
+pub static PROF: Device<Guest, Room> = Device::new(Guest);
 static HISTOGRAM: spin::once::Once<[Histogram; 1]> = spin::once::Once::new();
 static HITS: [AtomicU32; 1 << 17] = [const { AtomicU32::new(0) }; _];
 pub struct Guest;
@@ -67,8 +69,11 @@ impl Kernel for Guest {
     fn histograms(&self, _: usize) -> &[Histogram<'_>] {
         HISTOGRAM.get().map_or(&[], |one| one)
     }
+    fn trace(&self) -> Option<&Trace> {
+        kernel_prof::reserve_trace!(cpus: 4, events: 8192)
+    }
     fn half_full(&self) {
-        task::scheduler::wake_all();
+        task::scheduler::wake_all_for(Context::Interrupt);
     }
     fn log(&self, line: core::fmt::Arguments) {
         println!("{line}");
@@ -92,6 +97,11 @@ pub fn sample(frame: &InterruptFrame, late_us: u32) {
 pub fn start(period_us: u32) -> core::result::Result<(), Error> {
     HISTOGRAM.call_once(|| [Histogram::new(boot::text().start, 2, &HITS)]);
     task_renamed(0, "kernel");
+    tracer().name_interrupt(trap::TICK.into(), "tick");
+    tracer().name_interrupt(trap::RESTART_SAMPLE_TIMER.into(), "restart the sampling timer");
+    tracer().name_object(awaited::CHILD, "a child");
+    tracer().name_object(awaited::SIGNAL, "a signal");
+    tracer().name_object(awaited::FILE, "input or output");
     if period_us == 0 { Ok(()) } else { PROF.start_background(period_us) }
 }
 
@@ -116,6 +126,16 @@ pub fn task_exited(id: u32) {
 #[inline(always)]
 pub fn event(event: Software) {
     PROF.event(event);
+}
+
+#[inline(always)]
+pub fn tracer() -> Tracer<'static, Guest, Room> {
+    PROF.tracer()
+}
+
+/// This CPU turns to a task, or idles.
+pub fn switch(next: Option<u32>, left: Leaving) {
+    tracer().switch(Task::new(next.unwrap_or(0).into()).with_idle(next.is_none()), None, left);
 }
 
 pub fn open(node: Node, is_writable: bool) -> impl Object {

@@ -6,6 +6,7 @@ use core::hint::black_box;
 use x86_64::instructions::interrupts;
 
 use crate::arch::{clock, sample_timer};
+use crate::contention;
 use crate::errno::{EINVAL, Result};
 use crate::measure;
 use crate::stepping;
@@ -24,6 +25,8 @@ pub fn run(operation: usize, amount: usize) -> Result<usize> {
         shared::MASKED_THEN_OPEN => masked_then_open(amount),
         shared::ALLOCATE => allocate_blocks(amount),
         shared::HOLD_MUTEX => return hold_mutex(amount),
+        shared::CONTEND => contention::take_a_turn(),
+        shared::READ_BLAME => return Ok(contention::blamed_us(amount)),
         shared::TIME_STOPPED_HOOK => return Ok(measure::stopped_hook()),
         shared::TIME_STOPPED_TICK => return Ok(measure::stopped_tick()),
         shared::RUN_BARE_TIMER => measure::run_bare_timer(amount as u32),
@@ -102,7 +105,12 @@ fn allocate_blocks(count: usize) {
 #[inline(never)]
 fn hold_mutex(microseconds: usize) -> Result<usize> {
     static MUTEX: Mutex = Mutex::new();
-    let sleep =
-        || scheduler::wait_until(clock::now_ns() + microseconds as u64 * 1000, || None::<()>);
+    let sleep = || {
+        scheduler::wait_until(
+            scheduler::awaited::TIME,
+            clock::now_ns() + microseconds as u64 * 1000,
+            || None::<()>,
+        )
+    };
     MUTEX.with(sleep).map(|_| 0)
 }

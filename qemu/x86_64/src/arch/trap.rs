@@ -10,7 +10,7 @@ use x86_64::instructions::interrupts;
 use x86_64::registers::control::Cr2;
 
 use super::cpu::{self, Cpu, OwnStack};
-use super::{apic, boot, clock, sample_timer};
+use super::{apic, boot, sample_timer};
 use crate::profiler::{self, Software};
 use crate::task::{self, scheduler, signal};
 use crate::{measure, options, stepping, syscall};
@@ -208,15 +208,14 @@ extern "C" fn dispatch(frame: &mut TrapFrame) {
 
 fn interrupt(vector: u8) {
     profiler::event(Software::Interrupt);
+    profiler::tracer().enter(vector.into());
     match vector {
-        TICK => {
-            clock::tick();
-            cpu::current().ticks_left.update(|ticks| ticks.saturating_sub(1));
-        }
+        TICK => scheduler::tick(),
         RESTART_SAMPLE_TIMER => sample_timer::restart(),
         _ => panic!("unexpected interrupt {vector}"),
     }
     apic::end_of_interrupt();
+    profiler::tracer().exit();
 }
 
 fn exception(vector: u8, frame: &TrapFrame) {

@@ -94,7 +94,9 @@ impl File {
         }
         loop {
             let outcome = || Some(attempt()).filter(|result| *result != Err(EAGAIN));
-            if let Some(result) = scheduler::wait_until(self.next_look_ns(), outcome)? {
+            if let Some(result) =
+                scheduler::wait_until(scheduler::awaited::FILE, self.next_look_ns(), outcome)?
+            {
                 return result;
             }
         }

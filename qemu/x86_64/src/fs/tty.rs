@@ -84,7 +84,7 @@ pub fn open(port: usize) -> Box<dyn Object> {
 impl Terminal {
     fn wait_until_sent(&self) -> Result<usize> {
         let idle_at_ns = LINES[self.0].lock().idle_at_ns;
-        scheduler::wait_until(idle_at_ns, || None::<()>).map(|_| 0)
+        scheduler::wait_until(scheduler::awaited::FILE, idle_at_ns, || None::<()>).map(|_| 0)
     }
 }
 

@@ -111,7 +111,7 @@ pub fn poll(address: usize, count: usize, timeout_ns: Option<u64>) -> Result<usi
         let look = || {
             Some(watches.iter_mut().map(look_at).filter(|&seen| seen).count()).filter(|&n| n > 0)
         };
-        match scheduler::wait_until(next_look, look)? {
+        match scheduler::wait_until(scheduler::awaited::FILE, next_look, look)? {
             None if next_look < deadline => {}
             ready => return Ok(ready.unwrap_or(0)),
         }

@@ -153,5 +153,5 @@ pub fn suspend(mask: usize) -> Result<usize> {
         let mut signals = current().signals.lock();
         signals.blocked_before_suspend = Some(core::mem::replace(&mut signals.blocked, mask));
     }
-    scheduler::wait_until(FOREVER, || None::<()>).map(|_| 0)
+    scheduler::wait_until(scheduler::awaited::SIGNAL, FOREVER, || None::<()>).map(|_| 0)
 }

@@ -29,8 +29,10 @@ pub fn seconds(address: usize) -> Result<usize> {
 pub fn sleep(flags: u32, duration: usize, remaining: usize) -> Result<usize> {
     let origin = if flags & TIMER_ABSTIME == 0 { clock::now_ns() } else { 0 };
     let deadline = origin.saturating_add(read_duration(duration)?.ok_or(EFAULT)?);
-    scheduler::wait_until(deadline, || None::<()>).map(|_| 0).or_else(|interrupted| {
-        let left = deadline.saturating_sub(clock::now_ns());
-        user::write_optional(remaining, &[left / SECOND, left % SECOND]).and(Err(interrupted))
-    })
+    scheduler::wait_until(scheduler::awaited::TIME, deadline, || None::<()>).map(|_| 0).or_else(
+        |interrupted| {
+            let left = deadline.saturating_sub(clock::now_ns());
+            user::write_optional(remaining, &[left / SECOND, left % SECOND]).and(Err(interrupted))
+        },
+    )
 }

@@ -5,6 +5,7 @@ pub mod mutex;
 pub mod process;
 pub mod scheduler;
 pub mod signal;
+mod sleepers;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;

@@ -19,6 +19,7 @@ impl Mutex {
 
     /// Runs `action` with the lock held. A signal ends the wait for it.
     pub fn with<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
+        let address = core::ptr::from_ref(self).addr();
         // Acquire: pairs with the Release below.
         let take = || (!self.held.swap(true, Acquire)).then_some(());
         if take().is_none() {
@@ -26,11 +27,13 @@ impl Mutex {
             self.waiters.fetch_add(1, Relaxed);
             // The two fences pair: the holder sees this waiter, or the waiter sees the lock free.
             fence(SeqCst);
-            let waited = scheduler::wait_until(FOREVER, take);
+            let waited = scheduler::wait_until(address, FOREVER, take);
             self.waiters.fetch_sub(1, Relaxed);
             waited?;
         }
+        profiler::tracer().acquire(address);
         let result = action();
+        profiler::tracer().release(address);
         self.held.store(false, Release);
         fence(SeqCst);
         if self.waiters.load(Relaxed) > 0 {

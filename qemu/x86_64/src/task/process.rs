@@ -11,16 +11,17 @@ use linux_raw_sys::general::{O_RDWR, SIGCHLD};
 use spin::mutex::SpinMutex;
 
 use super::exec::Program;
-use super::scheduler::{self, Context, FOREVER};
+use super::scheduler::{self, Context, FOREVER, awaited};
 use super::signal::{self, Signals};
 use super::{MAX_TASKS, TASKS, Task, current, find};
 use crate::arch::context::{self, FloatState};
 use crate::arch::qemu;
 use crate::arch::trap::TrapFrame;
 use crate::errno::{EAGAIN, ECHILD, Result};
+use crate::fs;
 use crate::fs::file::Descriptors;
 use crate::memory::space::AddressSpace;
-use crate::{fs, profiler};
+use crate::profiler::{self, Leaving};
 
 const INIT: u32 = 1;
 /// Low, so that a long run reuses ids.
@@ -87,7 +88,7 @@ fn create(parent: Option<&Task>, process: Process, frame: TrapFrame) -> Result<A
         wake_at_generation: AtomicU64::new(0),
         wake_at_ns: AtomicU64::new(0),
         saved_sp: AtomicUsize::new(0),
-        context: SpinMutex::new(Context { float, thread_pointer, exited: false }),
+        context: SpinMutex::new(Context { float, thread_pointer, left: Leaving::Yielded }),
         stack: Box::new_uninit(),
     });
     // SAFETY: the stack was just allocated.
@@ -110,7 +111,7 @@ pub fn fork(frame: TrapFrame, borrow_memory: bool, prepare: impl FnOnce(&Task)) 
     let child = create(Some(current()), process, TrapFrame { rax: 0, ..frame })?;
     prepare(&child);
     scheduler::enqueue(child.clone());
-    scheduler::wait_uninterruptibly(|| {
+    scheduler::wait_uninterruptibly(awaited::CHILD, || {
         (child.process.lock().life != Life::BorrowingMemory).then_some(())
     });
     Ok(child.id)
@@ -172,7 +173,11 @@ pub fn wait(id: Option<u32>, block: bool) -> Result<Option<(u32, u32)>> {
         drop(dead);
         Some(Ok((id, status)))
     };
-    if block { scheduler::wait_until(FOREVER, reap)?.transpose() } else { reap().transpose() }
+    if block {
+        scheduler::wait_until(awaited::CHILD, FOREVER, reap)?.transpose()
+    } else {
+        reap().transpose()
+    }
 }
 
 pub fn rename(name: String) {

@@ -12,15 +12,23 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use spin::mutex::SpinMutex;
 use x86_64::instructions::interrupts;
 
-use super::{MAX_TASKS, Task, current, process};
+use super::{MAX_TASKS, Task, current, process, sleepers};
 use crate::arch::context::{self, FloatState};
 use crate::arch::{clock, cpu, trap};
 use crate::errno::{EINTR, Result};
 use crate::memory::space;
-use crate::profiler::{self, Software};
+use crate::profiler::{self, Context as Waker, Leaving, Software};
 
 pub const FOREVER: u64 = u64::MAX;
 const TICKS_PER_TURN: u8 = 4;
+
+/// What a task may wait for besides a lock, by the numbers that a trace knows them by.
+pub mod awaited {
+    pub const TIME: usize = 0;
+    pub const CHILD: usize = 1;
+    pub const SIGNAL: usize = 2;
+    pub const FILE: usize = 3;
+}
 
 /// Every live task that is not running.
 static QUEUE: SpinMutex<VecDeque<Arc<Task>>> = SpinMutex::new(VecDeque::new());
@@ -30,28 +38,48 @@ static GENERATION: AtomicU64 = AtomicU64::new(0);
 pub struct Context {
     pub float: FloatState,
     pub thread_pointer: usize,
-    pub exited: bool,
+    /// Why it last left a CPU.
+    pub left: Leaving,
 }
 
+/// Adds a new task.
 pub fn enqueue(task: Arc<Task>) {
+    profiler::tracer().wake(task.id.into(), Waker::Task);
     let mut queue = QUEUE.lock();
     let room = MAX_TASKS - queue.len();
     queue.reserve(room);
     queue.push_back(task);
 }
 
-/// Takes no lock, so it may be called from anywhere, even an NMI.
 pub fn wake_all() {
+    wake_all_for(Waker::Task);
+}
+
+/// Takes no lock, so it may be called from anywhere, even an NMI.
+pub fn wake_all_for(waker: Waker) {
+    if profiler::tracer().is_on() {
+        sleepers::wake_due(FOREVER, waker);
+    }
     // Release: pairs with the Acquire in `wait`, so that the sleeper sees what changed.
     GENERATION.fetch_add(1, Release);
 }
 
+/// Moves the time by which sleepers wake, and uses up some of the running task's turn.
+pub fn tick() {
+    if profiler::tracer().is_on() {
+        sleepers::wake_due(clock::now_ns(), Waker::Interrupt);
+    }
+    clock::tick();
+    cpu::current().ticks_left.update(|ticks| ticks.saturating_sub(1));
+}
+
 /// Waits until `attempt` gives something. Gives `None` at the deadline, and `EINTR` on a signal.
 pub fn wait_until<T>(
+    object: usize,
     deadline_ns: u64,
     mut attempt: impl FnMut() -> Option<T>,
 ) -> Result<Option<T>> {
-    wait(deadline_ns, || match attempt() {
+    wait(object, deadline_ns, || match attempt() {
         Some(value) => Some(Ok(Some(value))),
         None if current().signals.lock().next().is_some() => Some(Err(EINTR)),
         None => (clock::now_ns() >= deadline_ns).then_some(Ok(None)),
@@ -59,8 +87,8 @@ pub fn wait_until<T>(
 }
 
 /// Waits until `attempt` gives something, whatever signals come.
-pub fn wait_uninterruptibly<T>(attempt: impl FnMut() -> Option<T>) -> T {
-    wait(FOREVER, attempt)
+pub fn wait_uninterruptibly<T>(object: usize, attempt: impl FnMut() -> Option<T>) -> T {
+    wait(object, FOREVER, attempt)
 }
 
 /// Waits on this CPU, for something that another is about to finish.
@@ -73,7 +101,7 @@ pub fn spin_until<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-fn wait<T>(wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
+fn wait<T>(object: usize, wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         // Acquire: pairs with `wake_all`. Read first, so that no later change is slept through.
         let generation = GENERATION.load(Acquire);
@@ -82,7 +110,12 @@ fn wait<T>(wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
         }
         current().wake_at_generation.store(generation + 1, Relaxed);
         current().wake_at_ns.store(wake_at_ns, Relaxed);
-        switch_out();
+        profiler::tracer().wait_here(object);
+        sleepers::add(current().id, wake_at_ns);
+        // Relaxed: if it has been woken already, it looks again at once.
+        let is_awake = GENERATION.load(Relaxed) != generation;
+        switch_out(if is_awake { Leaving::Yielded } else { Leaving::Blocked });
+        sleepers::remove(current().id);
     }
 }
 
@@ -90,22 +123,25 @@ fn wait<T>(wake_at_ns: u64, mut attempt: impl FnMut() -> Option<T>) -> T {
 pub fn preempt() {
     if cpu::current().ticks_left.get() == 0 {
         cpu::current().ticks_left.set(1);
-        yield_now();
+        give_way(Leaving::Preempted);
     }
 }
 
 /// Lets another task run, if one can. Also moves this one off a CPU that it may not use.
 pub fn yield_now() {
+    give_way(Leaving::Yielded);
+}
+
+fn give_way(why: Leaving) {
     if !may_use_this_cpu(current()) || QUEUE.lock().iter().any(can_run) {
         current().wake_at_generation.store(0, Relaxed);
-        switch_out();
+        switch_out(why);
     }
 }
 
 /// Leaves the CPU for good.
 pub fn leave() -> ! {
-    current().context.lock().exited = true;
-    switch_out();
+    switch_out(Leaving::Exited);
     unreachable!("an exited task ran")
 }
 
@@ -120,7 +156,8 @@ fn can_run(task: &Arc<Task>) -> bool {
     is_awake && may_use_this_cpu(task)
 }
 
-fn switch_out() {
+fn switch_out(why: Leaving) {
+    current().context.lock().left = why;
     profiler::event(Software::TaskSwitch);
     let saved_sp = current().saved_sp.as_ptr();
     interrupts::without_interrupts(|| {
@@ -133,19 +170,28 @@ fn switch_out() {
 
 /// Runs tasks on this CPU, and idles when there is none.
 pub fn run() -> ! {
+    let mut last = None;
     loop {
         interrupts::disable();
-        match take_next() {
-            Some(task) => run_task(task),
-            None => idle(),
+        last = take_next(last).map(run_task);
+        if last.is_none() {
+            idle();
         }
     }
 }
 
-fn take_next() -> Option<Arc<Task>> {
+/// Puts back the task that has just run, and takes the next. One lock covers both, so that a trace
+/// has a task leave this CPU before another can take it.
+fn take_next(last: Option<(Arc<Task>, Leaving)>) -> Option<Arc<Task>> {
+    let left = last.as_ref().map(|&(_, left)| left);
+    let living = last.filter(|&(_, left)| left != Leaving::Exited);
     let mut queue = QUEUE.lock();
-    let position = queue.iter().position(can_run)?;
-    queue.remove(position)
+    queue.extend(living.map(|(task, _)| task));
+    let next = queue.iter().position(can_run).and_then(|position| queue.remove(position));
+    if left.is_some() || next.is_some() {
+        profiler::switch(next.as_ref().map(|task| task.id), left.unwrap_or(Leaving::Preempted));
+    }
+    next
 }
 
 #[inline(never)]
@@ -154,7 +200,7 @@ fn idle() {
     interrupts::enable_and_hlt();
 }
 
-fn run_task(task: Arc<Task>) {
+fn run_task(task: Arc<Task>) -> (Arc<Task>, Leaving) {
     let cpu = cpu::current();
     cpu.is_idle.set(false);
     cpu.ticks_left.set(TICKS_PER_TURN);
@@ -172,7 +218,10 @@ fn run_task(task: Arc<Task>) {
 
     let mut context = task.context.lock();
     (context.float, context.thread_pointer) = (FloatState::read(), context::thread_pointer());
-    let exited = context.exited;
+    let left = context.left;
     drop(context);
-    if exited { process::bury(&task) } else { enqueue(task) }
+    if left == Leaving::Exited {
+        process::bury(&task);
+    }
+    (task, left)
 }

@@ -108,6 +108,22 @@ fn one_millisecond() {
     black_box(());
 }
 
+/// A process on each CPU takes one lock this often. Prints each one's name, and for how many
+/// microseconds it kept the others waiting.
+pub fn contend(rounds: usize) -> io::Result<()> {
+    let start = |cpu| {
+        Child::fork(|| {
+            system::pin_to(cpu).and(system::rename(&format!("holder{cpu}")))?;
+            repeat(rounds, || (in_kernel(shared::CONTEND, 0), spin(50)).1);
+            Ok(())
+        })
+    };
+    let cpus = 0..system::cpu_count()?;
+    cpus.clone().map(start).collect::<io::Result<Vec<_>>>()?.into_iter().try_for_each(Child::join)?;
+    cpus.for_each(|cpu| println!("holder{cpu} {}", in_kernel(shared::READ_BLAME, cpu)));
+    Ok(())
+}
+
 /// A parent (10%), a child that execs (50%), and one that does not (25%) but renames itself and has
 /// a child of its own (15%). Each prints its role and id.
 pub fn family() -> io::Result<()> {

@@ -22,6 +22,7 @@ fn main() -> io::Result<ExitCode> {
         ["everywhere", samples, load] => loads::everywhere(number(samples)?, loads::find(load)?)?,
         ["repeat", rounds, load] => loads::repeat(number(rounds)?, loads::find(load)?),
         ["allocate", count] => _ = system::in_kernel(shared::ALLOCATE, number(count)?),
+        ["contend", rounds] => loads::contend(number(rounds)?)?,
         ["family"] => loads::family()?,
         ["bytes"] => io::stdout().write_all(&Vec::from_iter(0..=u8::MAX))?,
         ["demo", samples] => demo::run(number(samples)?)?,

@@ -13,6 +13,8 @@ pub const TIME_STOPPED_TICK: usize = 6;
 pub const RUN_BARE_TIMER: usize = 7;
 pub const COUNT_TIMER_INTERRUPTS: usize = 10;
 pub const COUNT_TIMER_STOPS: usize = 11;
+pub const CONTEND: usize = 20;
+pub const READ_BLAME: usize = 21;
 
 /// Executes 1,000 instructions for each microsecond, which is what they take under icount.
 ///
