@@ -1,3 +1,6 @@
+/* The profiler. */
+typedef struct kernel_prof kernel_prof;
+
 /* Enough bytes for kernel_prof_init, as a constant, without a device, mappings or histograms. */
 #define KERNEL_PROF_SIZE(cpus, ring_words, paths, tasks) \
     ((256 + (cpus) * ((ring_words) + 64)) * sizeof(void *) + 12 * (paths) + 144 * (tasks))

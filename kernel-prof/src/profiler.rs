@@ -122,8 +122,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Never inlined, so that the first return address is the hook's place in the kernel.
     #[inline(never)]
     fn sample_caller(&self, event: Software) {
-        let registers = Registers { flags: Registers::FROM_CALLER, ..Registers::here() };
-        self.sampler.fire(Source::hook(event), u32::MAX, &registers, 0);
+        self.sampler.fire(Source::hook(event), u32::MAX, &Registers::of_caller(), 0);
     }
 
     /// Handles the counter unit's interrupt: one sample for each counter that overflowed.

@@ -3,11 +3,11 @@
 use core::sync::atomic::AtomicUsize;
 
 use crate::capture::Sampler;
-use crate::drain::EventReader;
+use crate::drain::TRACE_READER;
 use crate::format::trace as kind;
 use crate::kernel::{Context, Kernel, Leaving, Registers, Task, Trace};
 use crate::store::Storage;
-use crate::store::trace::{self, Label, Name, interrupt_key};
+use crate::store::trace::{self, Entry, Label, Name, interrupt_key};
 use crate::sync::Word;
 
 /// Reserves room for trace events. Use it as the body of [`Kernel::trace`](crate::Kernel::trace).
@@ -68,7 +68,9 @@ impl Trace {
                 // SAFETY: a `Word` is an atomic of this size and alignment.
                 let words =
                     unsafe { core::slice::from_raw_parts(words.as_ptr().cast::<Word>(), needed) };
-                Some(Self { words, cpus, events, reader: &EventReader })
+                let (stride, reader) =
+                    (trace::lane_words(events), (&raw const TRACE_READER).cast());
+                Some(Self { words, cpus, events, stride, reader })
             }
             _ => None,
         }
@@ -151,8 +153,7 @@ impl<K: Kernel, S: Storage> Tracer<'_, K, S> {
     /// Never inlined, so that the first return address is the hook's place in the kernel.
     #[inline(never)]
     fn wait_at_caller(self, object: usize) {
-        self.0
-            .trace_wait(object, &Registers { flags: Registers::FROM_CALLER, ..Registers::here() });
+        self.0.trace_wait(object, &Registers::of_caller());
     }
 
     /// The same with the stack under `registers`, for a scheduler that runs on a stack of its own.
@@ -225,5 +226,28 @@ impl<K: Kernel, S: Storage> Tracer<'_, K, S> {
     #[inline(always)]
     fn set_name(self, key: u64, name: Option<Name>) {
         self.0.kernel.trace().inspect(|trace| trace.names().set(key, name));
+    }
+}
+
+/// For the C library, whose header has the rest of each call.
+#[doc(hidden)]
+impl<K: Kernel, S: Storage> Tracer<'_, K, S> {
+    /// A word that is not 0 while events are being recorded.
+    pub fn flag_for_c(self) -> *const usize {
+        core::ptr::from_ref(&self.0.store.settings.traced_session).cast()
+    }
+
+    /// # Safety
+    /// The three must be what one of the calls above would record.
+    #[inline(always)]
+    pub unsafe fn record_for_c(self, label: u32, subject: usize, extra: usize) {
+        self.0.trace_in_line(Entry { label: Label(label as usize), subject, extra });
+    }
+
+    /// # Safety
+    /// The label must be that of a switch or a wake-up.
+    #[inline(always)]
+    pub unsafe fn record_task_for_c(self, label: u32, id: u64) {
+        self.0.trace_in_line(self.0.entry_of_task(Label(label as usize), id));
     }
 }

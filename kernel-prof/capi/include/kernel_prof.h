@@ -86,6 +86,9 @@
 #define KERNEL_PROF_FORMAT_TEXT 2
 #define KERNEL_PROF_FORMAT_LITEOS 3
 
+/* The profiler. */
+typedef struct kernel_prof kernel_prof;
+
 /* Enough bytes for kernel_prof_init, as a constant, without a device, mappings or histograms. */
 #define KERNEL_PROF_SIZE(cpus, ring_words, paths, tasks) \
     ((256 + (cpus) * ((ring_words) + 64)) * sizeof(void *) + 12 * (paths) + 144 * (tasks))
@@ -127,11 +130,6 @@
             "push %rax; lea " #handler "(%rip), %rax; jmp kernel_prof_x86_64_stub;"          \
             ".size " #name ", . - " #name "; .popsection");
 #endif
-
-/**
- * The profiler.
- */
-typedef struct kernel_prof kernel_prof;
 
 /**
  * What the kernel keeps for each open file. A kernel with no such state opens one for everybody.
@@ -423,7 +421,7 @@ extern "C" {
  * The device shows kernel addresses and the stacks of every program, so let only those open it
  * who may debug the kernel.
  */
-int kernel_prof_open(struct kernel_prof *prof,
+int kernel_prof_open(kernel_prof *prof,
                      struct kernel_prof_file *file,
                      uint32_t node,
                      bool writable);
@@ -431,13 +429,13 @@ int kernel_prof_open(struct kernel_prof *prof,
 /**
  * Closes a file. On -EAGAIN, call it again.
  */
-int kernel_prof_close(struct kernel_prof *prof, struct kernel_prof_file *file);
+int kernel_prof_close(kernel_prof *prof, struct kernel_prof_file *file);
 
 /**
  * Reads into kernel memory, and gives the count: 0 at the end of a native stream. It never
  * blocks; for a blocking read, sleep a little on -EAGAIN and try again.
  */
-ptrdiff_t kernel_prof_read(struct kernel_prof *prof,
+ptrdiff_t kernel_prof_read(kernel_prof *prof,
                            struct kernel_prof_file *file,
                            void *buffer,
                            size_t length);
@@ -446,7 +444,7 @@ ptrdiff_t kernel_prof_read(struct kernel_prof *prof,
  * Reads into user memory. `copy` stores each piece at its offset, and says whether it could; if
  * not, nothing is lost.
  */
-ptrdiff_t kernel_prof_read_with(struct kernel_prof *prof,
+ptrdiff_t kernel_prof_read_with(kernel_prof *prof,
                                 struct kernel_prof_file *file,
                                 size_t length,
                                 bool (*copy)(void *context,
@@ -458,7 +456,7 @@ ptrdiff_t kernel_prof_read_with(struct kernel_prof *prof,
 /**
  * Takes a configuration or a command from kernel memory, and gives what `write` is to return.
  */
-ptrdiff_t kernel_prof_write(struct kernel_prof *prof,
+ptrdiff_t kernel_prof_write(kernel_prof *prof,
                             struct kernel_prof_file *file,
                             const void *bytes,
                             size_t length);
@@ -472,7 +470,7 @@ size_t kernel_prof_argument_size(uint32_t request);
  * Carries out an ioctl. `value` is its argument as it was passed. The kernel copies
  * kernel_prof_argument_size bytes from that address into `buffer` before, and back after a success.
  */
-int kernel_prof_ioctl(struct kernel_prof *prof,
+int kernel_prof_ioctl(kernel_prof *prof,
                       struct kernel_prof_file *file,
                       uint32_t request,
                       size_t value,
@@ -481,7 +479,7 @@ int kernel_prof_ioctl(struct kernel_prof *prof,
 /**
  * 1 if a read would succeed, and 0 if not.
  */
-int kernel_prof_poll(struct kernel_prof *prof, struct kernel_prof_file *file);
+int kernel_prof_poll(kernel_prof *prof, struct kernel_prof_file *file);
 
 #if defined(__arm__)
 /**
@@ -566,15 +564,15 @@ int kernel_prof_riscv_supervisor_registers(struct kernel_prof_registers *registe
  * idle loop can call it all the time. After a stop or a finish it sends all that is left.
  * `write` may block, and may make any call but another pump.
  */
-int kernel_prof_pump(struct kernel_prof *prof, void (*write)(void *context,
-                                                             const uint8_t *bytes,
-                                                             size_t length), void *context);
+int kernel_prof_pump(kernel_prof *prof, void (*write)(void *context,
+                                                      const uint8_t *bytes,
+                                                      size_t length), void *context);
 
 /**
  * The same as printable lines, for a console that also carries the log. Each ends in a NUL, and
  * `print` adds the line end.
  */
-int kernel_prof_pump_text(struct kernel_prof *prof,
+int kernel_prof_pump_text(kernel_prof *prof,
                           void (*print)(void *context, const char *line),
                           void *context);
 
@@ -582,19 +580,19 @@ int kernel_prof_pump_text(struct kernel_prof *prof,
  * Bounds each pump: it then sends one frame, which takes no further record once it has `bytes`,
  * also after a stop. Call it until it gives 0. Less than 100 wastes the line, and 0 lifts the bound.
  */
-int kernel_prof_set_pump_budget(struct kernel_prof *prof,
+int kernel_prof_set_pump_budget(kernel_prof *prof,
                                 size_t bytes);
 
 /**
  * Ends the native stream after the samples that are queued now. The session goes on.
  */
-int kernel_prof_finish(struct kernel_prof *prof);
+int kernel_prof_finish(kernel_prof *prof);
 
 /**
  * For a panic handler: stops the session, so that one pump then sends everything. No call that
  * is under way, on any CPU, may ever continue.
  */
-int kernel_prof_stop_for_panic(struct kernel_prof *prof);
+int kernel_prof_stop_for_panic(kernel_prof *prof);
 
 /**
  * How many bytes kernel_prof_init needs. -EINVAL if a size is out of range, or if there are
@@ -609,13 +607,13 @@ ptrdiff_t kernel_prof_size(const struct kernel_prof_kernel *kernel);
 int kernel_prof_init(const struct kernel_prof_kernel *kernel,
                      void *memory,
                      size_t size,
-                     struct kernel_prof **prof);
+                     kernel_prof **prof);
 
 /**
  * Takes a timed sample. `late_us` is how long after it was due the timer fired, or 0 if that is
  * not known. It never waits.
  */
-int kernel_prof_tick(struct kernel_prof *prof,
+int kernel_prof_tick(kernel_prof *prof,
                      const struct kernel_prof_registers *registers,
                      uint32_t late_us);
 
@@ -623,20 +621,20 @@ int kernel_prof_tick(struct kernel_prof *prof,
  * The microseconds to this CPU's next tick: random, with the period as their mean.
  * Safe in any context. It cannot fail: a null `prof` gives 1000, so an early tick keeps its timer.
  */
-uint32_t kernel_prof_next_interval_us(struct kernel_prof *prof);
+uint32_t kernel_prof_next_interval_us(kernel_prof *prof);
 
 /**
  * Reports one KERNEL_PROF_EVENT_*, and samples the caller's stack if one is due. It never waits.
  * If the caller is preempted, its CPU's samples count as lost until it has gone on.
  */
-int kernel_prof_event(struct kernel_prof *prof, uint32_t event);
+int kernel_prof_event(kernel_prof *prof, uint32_t event);
 
 /**
  * For a handler that is not given the interrupted registers: finds those of kernel code from
  * `frame`, which is __builtin_frame_address(0) in the first C function of the interrupt, and from
  * the interrupted `pc`. It needs frame pointers, and entry code that leaves that register alone.
  */
-int kernel_prof_registers_behind(struct kernel_prof *prof,
+int kernel_prof_registers_behind(kernel_prof *prof,
                                  const void *frame,
                                  size_t pc,
                                  struct kernel_prof_registers *registers);
@@ -645,57 +643,57 @@ int kernel_prof_registers_behind(struct kernel_prof *prof,
  * Starts a session. -EBUSY if one is running, -ENOSPC if unread samples leave no room, and
  * -EINVAL if the kernel cannot do what `config` asks.
  */
-int kernel_prof_start(struct kernel_prof *prof, const struct kernel_prof_config *config);
+int kernel_prof_start(kernel_prof *prof, const struct kernel_prof_config *config);
 
 /**
  * Stops the session, if one is running. Once it has succeeded no sample is under way, but for one
  * that the caller has itself interrupted. -EAGAIN if another CPU does not finish its sample.
  */
-int kernel_prof_stop(struct kernel_prof *prof);
+int kernel_prof_stop(kernel_prof *prof);
 
 /**
  * 1 while a session is running, and 0 if not. Safe in any context.
  */
-int kernel_prof_is_running(struct kernel_prof *prof);
+int kernel_prof_is_running(kernel_prof *prof);
 
 /**
  * Starts timed sampling that gives way to any other session, and returns after each drain.
  */
-int kernel_prof_start_background(struct kernel_prof *prof, uint32_t period_us);
+int kernel_prof_start_background(kernel_prof *prof, uint32_t period_us);
 
 /**
  * Checks the unwind table, as a start does until it has passed. -EINVAL if there is none, or if it
  * was never filled in, is damaged, or was made from another build.
  */
-int kernel_prof_check_unwind_table(struct kernel_prof *prof);
+int kernel_prof_check_unwind_table(kernel_prof *prof);
 
 /**
  * Discards what has not been read.
  */
-int kernel_prof_drain(struct kernel_prof *prof);
+int kernel_prof_drain(kernel_prof *prof);
 
 /**
  * Accounts for every sample.
  */
-int kernel_prof_get_stats(struct kernel_prof *prof, struct kernel_prof_stats *stats);
+int kernel_prof_get_stats(kernel_prof *prof, struct kernel_prof_stats *stats);
 
 /**
  * How often one of the running or the last session's sources has occurred on one CPU.
  */
-int kernel_prof_get_count(struct kernel_prof *prof, size_t cpu, size_t source, uint64_t *count);
+int kernel_prof_get_count(kernel_prof *prof, size_t cpu, size_t source, uint64_t *count);
 
 /**
  * A task is about to run for the first time. It takes the name and the mappings of `parent`,
  * which may be null. Like the other task calls, this never waits, and works in a critical section.
  */
-int kernel_prof_task_created(struct kernel_prof *prof,
+int kernel_prof_task_created(kernel_prof *prof,
                              const struct kernel_prof_task *task,
                              const struct kernel_prof_task *parent);
 
 /**
  * A task has this name now. It need not have been announced.
  */
-int kernel_prof_task_named(struct kernel_prof *prof,
+int kernel_prof_task_named(kernel_prof *prof,
                            const struct kernel_prof_task *task,
                            const char *name);
 
@@ -703,7 +701,7 @@ int kernel_prof_task_named(struct kernel_prof *prof,
  * A task runs a new program, whose mappings the kernel reports next. The arguments are in kernel
  * memory, and the first becomes its name.
  */
-int kernel_prof_task_executed(struct kernel_prof *prof,
+int kernel_prof_task_executed(kernel_prof *prof,
                               const struct kernel_prof_task *task,
                               const char *const *arguments,
                               size_t argument_count);
@@ -711,107 +709,144 @@ int kernel_prof_task_executed(struct kernel_prof *prof,
 /**
  * Code has been mapped into a task's process. It replaces every mapping that it overlaps.
  */
-int kernel_prof_task_mapped(struct kernel_prof *prof,
+int kernel_prof_task_mapped(kernel_prof *prof,
                             uint64_t id,
                             const struct kernel_prof_mapping *mapping);
 
 /**
  * A task has ended, and its id may be used again.
  */
-int kernel_prof_task_exited(struct kernel_prof *prof, uint64_t id);
+int kernel_prof_task_exited(kernel_prof *prof, uint64_t id);
 
 /**
  * Gives the profiler room for trace events, once, so that a session can have
  * KERNEL_PROF_OPTION_TRACE. `memory` is aligned to 8 bytes, need not be zeroed, and is the
  * profiler's for good: see KERNEL_PROF_TRACE_SIZE. -ENOSPC if it is too small for 64 events a CPU.
  */
-int kernel_prof_trace_init(struct kernel_prof *prof, void *memory, size_t size);
+int kernel_prof_trace_init(kernel_prof *prof, void *memory, size_t size);
 
 /**
- * This CPU turns to `next`. `left` is the KERNEL_PROF_LEFT_* that says why the task before stops.
- * `priority` is from 0 to 255, the most urgent; or -1 if there are none.
- *
- * Like every kernel_prof_trace_ event, this is of the running task or interrupt, is safe in any
- * context, never waits, and is kept even if it interrupts another. Names must last for good.
+ * The body of the kernel_prof_trace_ events. Do not call it.
  */
-void kernel_prof_trace_switch(struct kernel_prof *prof,
-                              const struct kernel_prof_task *next,
-                              int priority,
-                              uint32_t left);
+void kernel_prof_record(const kernel_prof *prof, uint32_t label, size_t subject, size_t extra);
 
 /**
- * The task with this id becomes ready. `by` is KERNEL_PROF_CONTEXT_INTERRUPT if an interrupt is
- * the cause, and 0 if the running task is.
+ * The same for an event about a task. Do not call it.
  */
-void kernel_prof_trace_wake(struct kernel_prof *prof, uint64_t id, uint32_t by);
+void kernel_prof_record_task(const kernel_prof *prof, uint32_t label, uint64_t id);
 
 /**
- * The running task begins to wait for an object, or for time to pass if that is null. It sleeps if
- * a switch follows, and otherwise spins until it acquires the object, which is never read.
+ * The same for a wait with a stack, which is the caller's if `registers` is null. Do not call it.
  */
-void kernel_prof_trace_wait(struct kernel_prof *prof, const void *object);
-
-/**
- * The same with the caller's stack, which costs about as much time and stack as a tick.
- */
-void kernel_prof_trace_wait_here(struct kernel_prof *prof, const void *object);
-
-/**
- * The same with the stack under `registers`, for a scheduler that runs on a stack of its own.
- */
-void kernel_prof_trace_wait_at(struct kernel_prof *prof,
-                               const void *object,
-                               const struct kernel_prof_registers *registers);
-
-/**
- * The running task has taken a lock.
- */
-void kernel_prof_trace_acquire(struct kernel_prof *prof, const void *lock);
-
-/**
- * It lets go of one. Call this while it still holds the lock.
- */
-void kernel_prof_trace_release(struct kernel_prof *prof, const void *lock);
-
-/**
- * The handler of this interrupt begins. On Cortex-M, give the exception's number, as IPSR has it.
- */
-void kernel_prof_trace_enter(struct kernel_prof *prof, uint32_t interrupt);
-
-/**
- * The innermost handler ends.
- */
-void kernel_prof_trace_exit(struct kernel_prof *prof);
-
-/**
- * Marks a moment.
- */
-void kernel_prof_trace_mark(struct kernel_prof *prof, const char *text);
-
-/**
- * A span begins, which should end within `deadline_us` microseconds, unless that is 0.
- */
-void kernel_prof_trace_begin(struct kernel_prof *prof, const char *span, uint32_t deadline_us);
-
-/**
- * The span of this name ends. It may have begun in another task, or in an interrupt.
- */
-void kernel_prof_trace_end(struct kernel_prof *prof, const char *span);
+void kernel_prof_record_wait(const kernel_prof *prof,
+                             const void *object,
+                             const struct kernel_prof_registers *registers);
 
 /**
  * Names an object, at any time after kernel_prof_trace_init. A null `text` forgets its name.
  */
-void kernel_prof_trace_name_object(struct kernel_prof *prof, const void *object, const char *text);
+void kernel_prof_trace_name_object(kernel_prof *prof, const void *object, const char *text);
 
 /**
  * Names an interrupt, at any time after kernel_prof_trace_init.
  */
-void kernel_prof_trace_name_interrupt(struct kernel_prof *prof,
-                                      uint32_t interrupt,
-                                      const char *text);
+void kernel_prof_trace_name_interrupt(kernel_prof *prof, uint32_t number, const char *text);
 
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
+
+/* Trace events, for a session with KERNEL_PROF_OPTION_TRACE. Each is of the running task or
+ * interrupt. They are safe in any context, never wait, and are kept even if they interrupt another.
+ * Outside such a session, or with a null `prof`, they cost two loads and do nothing.
+ *
+ * An object is known by its address, and is never read. A name must last for good; 63 bytes count. */
+
+#define KERNEL_PROF_INLINE __attribute__((always_inline)) static inline
+
+/* An event's kind and detail as docs/format.md numbers them, and a rank or a name's most bytes. */
+#define KERNEL_PROF_LABEL(kind, detail, measure) \
+    ((uint32_t)(kind) | ((uint32_t)(detail) & 3) << 4 | (uint32_t)(measure) << 6)
+
+/* Whether events are being recorded, for a hook that has work to do before it can report. */
+KERNEL_PROF_INLINE bool kernel_prof_is_tracing(const kernel_prof *prof) {
+    return prof && **(const volatile size_t *const *)(const void *)prof;
+}
+
+/* This CPU turns to `next`. `left` is the KERNEL_PROF_LEFT_* that says why the task before stops.
+ * `priority` is from 0 to 255, the most urgent; or -1 if there are none. */
+KERNEL_PROF_INLINE void kernel_prof_trace_switch(kernel_prof *prof, const kernel_prof_task *next,
+                                                 int priority, uint32_t left) {
+    if (!kernel_prof_is_tracing(prof) || !next) return;
+    uint32_t rank = (priority < 0 ? 0u : priority > 255 ? 256u : (uint32_t)priority + 1) << 1;
+    kernel_prof_record_task(prof, KERNEL_PROF_LABEL(2, left, rank | next->idle), next->id);
+}
+
+/* The task with this id becomes ready. `by` is KERNEL_PROF_CONTEXT_INTERRUPT if an interrupt is the
+ * cause, and 0 if the running task is. */
+KERNEL_PROF_INLINE void kernel_prof_trace_wake(kernel_prof *prof, uint64_t id, uint32_t by) {
+    if (kernel_prof_is_tracing(prof)) kernel_prof_record_task(prof, KERNEL_PROF_LABEL(3, by, 0), id);
+}
+
+KERNEL_PROF_INLINE void kernel_prof_trace_plain_(kernel_prof *prof, uint32_t kind, size_t subject) {
+    if (kernel_prof_is_tracing(prof)) kernel_prof_record(prof, kind, subject, 0);
+}
+
+/* The running task begins to wait for an object, or for time to pass if that is null. It sleeps if
+ * a switch follows, and otherwise spins until it acquires the object. */
+KERNEL_PROF_INLINE void kernel_prof_trace_wait(kernel_prof *prof, const void *object) {
+    kernel_prof_trace_plain_(prof, 4, (size_t)object);
+}
+
+/* The same with the caller's stack, which costs about as much time and stack as a tick. */
+KERNEL_PROF_INLINE void kernel_prof_trace_wait_here(kernel_prof *prof, const void *object) {
+    if (!kernel_prof_is_tracing(prof)) return;
+    kernel_prof_record_wait(prof, object, NULL);
+    /* As a tail call, it would leave the caller out of the stack. */
+    __asm__ volatile("");
+}
+
+/* The same with the stack under `registers`, for a scheduler that runs on a stack of its own. */
+KERNEL_PROF_INLINE void kernel_prof_trace_wait_at(kernel_prof *prof, const void *object,
+                                                  const kernel_prof_registers *registers) {
+    if (kernel_prof_is_tracing(prof)) kernel_prof_record_wait(prof, object, registers);
+}
+
+/* The running task has taken a lock. */
+KERNEL_PROF_INLINE void kernel_prof_trace_acquire(kernel_prof *prof, const void *lock) {
+    kernel_prof_trace_plain_(prof, 5, (size_t)lock);
+}
+
+/* It lets go of one. Call this while it still holds the lock. */
+KERNEL_PROF_INLINE void kernel_prof_trace_release(kernel_prof *prof, const void *lock) {
+    kernel_prof_trace_plain_(prof, 6, (size_t)lock);
+}
+
+/* The handler of this interrupt begins. On Cortex-M, give the exception's number, as IPSR has it. */
+KERNEL_PROF_INLINE void kernel_prof_trace_enter(kernel_prof *prof, uint32_t number) {
+    kernel_prof_trace_plain_(prof, 7, number);
+}
+
+/* The innermost handler ends. */
+KERNEL_PROF_INLINE void kernel_prof_trace_exit(kernel_prof *prof) {
+    kernel_prof_trace_plain_(prof, 8, 0);
+}
+
+/* Marks a moment. */
+KERNEL_PROF_INLINE void kernel_prof_trace_mark(kernel_prof *prof, const char *name) {
+    if (name) kernel_prof_trace_plain_(prof, KERNEL_PROF_LABEL(9, 0, 63), (size_t)name);
+}
+
+/* A span begins, which should end within `deadline_us` microseconds, unless that is 0. */
+KERNEL_PROF_INLINE void kernel_prof_trace_begin(kernel_prof *prof, const char *name,
+                                                uint32_t deadline_us) {
+    if (!kernel_prof_is_tracing(prof) || !name) return;
+    kernel_prof_record(prof, KERNEL_PROF_LABEL(10, deadline_us != 0, 63), (size_t)name, deadline_us);
+}
+
+/* The span of this name ends. It may have begun in another task, or in an interrupt. */
+KERNEL_PROF_INLINE void kernel_prof_trace_end(kernel_prof *prof, const char *name) {
+    if (name) kernel_prof_trace_plain_(prof, KERNEL_PROF_LABEL(11, 0, 63), (size_t)name);
+}
 
 #endif  /* KERNEL_PROF_H */

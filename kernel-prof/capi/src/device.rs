@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use kernel_prof::{Error, Handle, Node, abi};
 
 use crate::argument::{array, array_mut, count, place, reference, status};
-use crate::sampling::{CDevice, Instance, profiler};
+use crate::sampling::{CDevice, Instance, PROFILER_AT, profiler};
 
 /// What the kernel keeps for each open file. A kernel with no such state opens one for everybody.
 #[repr(C)]
@@ -22,7 +22,11 @@ unsafe fn device(prof: *const Instance) -> Result<&'static CDevice, Error> {
     // SAFETY: the caller's promise. If it was asked for, the profiler is the start of a device.
     unsafe {
         let is_device = profiler(prof)?.kernel().described.device;
-        if is_device { reference(prof.cast()) } else { Err(Error::Unsupported) }
+        if is_device {
+            reference(prof.byte_add(PROFILER_AT).cast())
+        } else {
+            Err(Error::Unsupported)
+        }
     }
 }
 

@@ -16,17 +16,27 @@ pub type CProfiler = Profiler<CKernel, RawMemory<'static>>;
 pub type CDevice = Device<CKernel, RawMemory<'static>>;
 
 /// The profiler.
-pub struct Instance(CProfiler);
+/// cbindgen:ignore
+#[repr(C)]
+pub struct Instance {
+    /// Where `kernel_prof_is_tracing` looks, which C compiles in line. So it must stay first.
+    is_tracing: *const usize,
+    pub profiler: CProfiler,
+}
 
 #[inline(always)]
 pub unsafe fn profiler(prof: *const Instance) -> Result<&'static CProfiler, Error> {
     // SAFETY: the caller's promise.
-    unsafe { reference(prof).map(|prof| &prof.0) }
+    unsafe { reference(prof).map(|prof| &prof.profiler) }
 }
 
 /// The memory holds the profiler or the device, which starts with one; the histograms; and then
 /// the rings and tables. Each part takes a multiple of this.
 const ALIGNMENT: usize = align_of::<u64>();
+
+/// cbindgen:ignore
+pub const PROFILER_AT: usize = ALIGNMENT;
+const _: () = assert!(core::mem::offset_of!(Instance, profiler) == PROFILER_AT);
 
 const fn padded<T>() -> usize {
     const { assert!(align_of::<T>() <= ALIGNMENT) };
@@ -51,13 +61,13 @@ const _: () = {
     const WORD: usize = size_of::<usize>();
     let mut sizes = Sizes::new(1, 65);
     (sizes.paths, sizes.tasks) = (1024, 1000);
-    let needed = padded::<CProfiler>() + sizes.bytes().unwrap();
+    let needed = padded::<Instance>() + sizes.bytes().unwrap();
     assert!(needed <= (256 + 65 + 64) * WORD + 12 * 1024 + 144 * 1000);
-    assert!(padded::<CProfiler>() + Sizes::new(1, 65).bytes().unwrap() <= (256 + 65 + 64) * WORD);
+    assert!(padded::<Instance>() + Sizes::new(1, 65).bytes().unwrap() <= (256 + 65 + 64) * WORD);
 };
 
 fn engine_bytes(kernel: &kernel_prof_kernel) -> usize {
-    if kernel.device { padded::<CDevice>() } else { padded::<CProfiler>() }
+    PROFILER_AT + if kernel.device { padded::<CDevice>() } else { padded::<CProfiler>() }
 }
 
 #[inline(never)]
@@ -114,8 +124,11 @@ pub unsafe extern "C" fn kernel_prof_init(
         // A device is a profiler, and then parts that start as all zeroes.
         memory.cast::<u64>().write_bytes(0, engine_bytes(described) / ALIGNMENT);
         let (kernel_at, storage_at) = CProfiler::PLACES;
-        (*memory.byte_add(kernel_at).cast::<CKernel>()).describe(described, histograms);
-        memory.byte_add(storage_at).cast::<RawMemory>().write(rest);
+        (*memory.byte_add(PROFILER_AT + kernel_at).cast::<CKernel>())
+            .describe(described, histograms);
+        memory.byte_add(PROFILER_AT + storage_at).cast::<RawMemory>().write(rest);
+        let instance = memory.cast::<Instance>();
+        (*instance).is_tracing = (*instance).profiler.tracer().flag_for_c();
         // Release: pairs with the address dependency of a tick that comes during this call.
         fence(Release);
         result.write(memory.cast());

@@ -1,14 +1,13 @@
-//! Trace events. These calls cannot fail, and do nothing with a pointer that is null or misaligned.
+//! Trace events. The calls that a kernel makes are in `trace.h`, where they are compiled in line.
 
 use core::ffi::{c_char, c_int, c_void};
 use core::slice;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use kernel_prof::{Context, Error, Leaving, Name, RawMemory, Trace, Tracer};
+use kernel_prof::{Error, Name, Registers, Trace};
 
-use crate::argument::{place, reference, status};
-use crate::kernel::{CKernel, kernel_prof_task};
+use crate::argument::{place, status};
 use crate::registers::kernel_prof_registers;
 use crate::sampling::{Instance, profiler};
 
@@ -56,13 +55,37 @@ pub unsafe extern "C" fn kernel_prof_trace_init(
     })
 }
 
-type CTracer = Tracer<'static, CKernel, RawMemory<'static>>;
+/// The body of the kernel_prof_trace_ events. Do not call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_record(
+    prof: &Instance,
+    label: u32,
+    subject: usize,
+    extra: usize,
+) {
+    // SAFETY: the header's functions make the label, and ask that a name last for good.
+    unsafe { prof.profiler.tracer().record_for_c(label, subject, extra) }
+}
 
-#[inline(always)]
-unsafe fn with_tracer(prof: *mut Instance, report: impl FnOnce(CTracer)) {
-    // SAFETY: the caller's promise.
-    if let Ok(profiler) = unsafe { profiler(prof) } {
-        report(profiler.tracer());
+/// The same for an event about a task. Do not call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_record_task(prof: &Instance, label: u32, id: u64) {
+    // SAFETY: the header's functions make the label.
+    unsafe { prof.profiler.tracer().record_task_for_c(label, id) }
+}
+
+/// The same for a wait with a stack, which is the caller's if `registers` is null. Do not call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kernel_prof_record_wait(
+    prof: &Instance,
+    object: *const c_void,
+    registers: Option<&kernel_prof_registers>,
+) {
+    let tracer = prof.profiler.tracer();
+    match registers.map(|registers| (registers, registers.as_they_are())) {
+        Some((_, Some(registers))) => tracer.wait_at(object.addr(), registers),
+        Some((registers, None)) => tracer.wait_at(object.addr(), &registers.plain()),
+        None => tracer.wait_at(object.addr(), &Registers::of_caller()),
     }
 }
 
@@ -70,135 +93,6 @@ unsafe fn with_tracer(prof: *mut Instance, report: impl FnOnce(CTracer)) {
 unsafe fn name(text: *const c_char) -> Option<Name> {
     // SAFETY: the header asks that a name last for good.
     (!text.is_null()).then(|| unsafe { Name::from_c(text) })
-}
-
-/// This CPU turns to `next`. `left` is the KERNEL_PROF_LEFT_* that says why the task before stops.
-/// `priority` is from 0 to 255, the most urgent; or -1 if there are none.
-///
-/// Like every kernel_prof_trace_ event, this is of the running task or interrupt, is safe in any
-/// context, never waits, and is kept even if it interrupts another. Names must last for good.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_switch(
-    prof: *mut Instance,
-    next: *const kernel_prof_task,
-    priority: c_int,
-    left: u32,
-) {
-    let left = match left & 3 {
-        0 => Leaving::Preempted,
-        1 => Leaving::Blocked,
-        2 => Leaving::Yielded,
-        _ => Leaving::Exited,
-    };
-    // SAFETY: the crate's contract.
-    unsafe {
-        with_tracer(prof, |tracer| {
-            if tracer.is_on()
-                && let Ok(next) = reference(next)
-            {
-                tracer.switch(next.into(), priority.try_into().ok(), left);
-            }
-        });
-    }
-}
-
-/// The task with this id becomes ready. `by` is KERNEL_PROF_CONTEXT_INTERRUPT if an interrupt is
-/// the cause, and 0 if the running task is.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_wake(prof: *mut Instance, id: u64, by: u32) {
-    let by = match by & 3 {
-        0 => Context::Task,
-        1 => Context::Interrupt,
-        _ => Context::Switch,
-    };
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| tracer.wake(id, by)) }
-}
-
-/// The running task begins to wait for an object, or for time to pass if that is null. It sleeps if
-/// a switch follows, and otherwise spins until it acquires the object, which is never read.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_wait(prof: *mut Instance, object: *const c_void) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| tracer.wait(object.addr())) }
-}
-
-/// The same with the caller's stack, which costs about as much time and stack as a tick.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_wait_here(prof: *mut Instance, object: *const c_void) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| tracer.wait_here(object.addr())) }
-}
-
-/// The same with the stack under `registers`, for a scheduler that runs on a stack of its own.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_wait_at(
-    prof: *mut Instance,
-    object: *const c_void,
-    registers: *const kernel_prof_registers,
-) {
-    // SAFETY: the crate's contract.
-    unsafe {
-        with_tracer(prof, |tracer| match reference(registers).map(|it| (it, it.as_they_are())) {
-            Ok((_, Some(registers))) => tracer.wait_at(object.addr(), registers),
-            Ok((registers, None)) => tracer.wait_at(object.addr(), &registers.plain()),
-            Err(_) => {}
-        });
-    }
-}
-
-/// The running task has taken a lock.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_acquire(prof: *mut Instance, lock: *const c_void) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| tracer.acquire(lock.addr())) }
-}
-
-/// It lets go of one. Call this while it still holds the lock.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_release(prof: *mut Instance, lock: *const c_void) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| tracer.release(lock.addr())) }
-}
-
-/// The handler of this interrupt begins. On Cortex-M, give the exception's number, as IPSR has it.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_enter(prof: *mut Instance, interrupt: u32) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| tracer.enter(interrupt)) }
-}
-
-/// The innermost handler ends.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_exit(prof: *mut Instance) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, Tracer::exit) }
-}
-
-/// Marks a moment.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_mark(prof: *mut Instance, text: *const c_char) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| _ = name(text).map(|name| tracer.mark(name))) }
-}
-
-/// A span begins, which should end within `deadline_us` microseconds, unless that is 0.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_begin(
-    prof: *mut Instance,
-    span: *const c_char,
-    deadline_us: u32,
-) {
-    let deadline = Some(deadline_us).filter(|&us| us != 0);
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| _ = name(span).map(|name| tracer.begin(name, deadline))) }
-}
-
-/// The span of this name ends. It may have begun in another task, or in an interrupt.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn kernel_prof_trace_end(prof: *mut Instance, span: *const c_char) {
-    // SAFETY: the crate's contract.
-    unsafe { with_tracer(prof, |tracer| _ = name(span).map(|name| tracer.end(name))) }
 }
 
 /// Names an object, at any time after kernel_prof_trace_init. A null `text` forgets its name.
@@ -220,11 +114,11 @@ pub unsafe extern "C" fn kernel_prof_trace_name_object(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_trace_name_interrupt(
     prof: *mut Instance,
-    interrupt: u32,
+    number: u32,
     text: *const c_char,
 ) {
     // SAFETY: the crate's contract.
     if let (Ok(profiler), Some(name)) = unsafe { (profiler(prof), name(text)) } {
-        profiler.tracer().name_interrupt(interrupt, name);
+        profiler.tracer().name_interrupt(number, name);
     }
 }

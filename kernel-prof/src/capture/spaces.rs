@@ -128,7 +128,7 @@ impl<K: Kernel, S: Storage> Registrar<'_, K, S> {
             });
             if let Some((_, (task, followed_in, name))) = read
                 && task.space == old.into()
-                && slot.end(task.id, |_| ()).is_some()
+                && self.end(slot, task.id).is_some()
                 && let Some(entry) = self.tasks().claim(task.id)
             {
                 self.begin_life(&entry, &Task::new(task.id).in_process(task.process));

@@ -4,7 +4,7 @@ use super::Sampler;
 use super::spaces::{Change, Spaces};
 use crate::format::task_flag::HAS_PARENT;
 use crate::kernel::{Kernel, Task};
-use crate::store::tasks::{TaskInfo, Tasks};
+use crate::store::tasks::{TaskInfo, TaskSlot, Tasks};
 use crate::store::{Storage, Store};
 
 /// Whether the session samples a task: because the lists admit it, or because it sampled its parent.
@@ -63,11 +63,22 @@ impl<K: Kernel, S: Storage> Registrar<'_, K, S> {
     #[inline(never)]
     pub(crate) fn exited(&self, id: u64) {
         if let Some(slot) = self.tasks().find(id)
-            && let Some(space) = slot.end(id, |info| info.space.get())
+            && let Some(space) = self.end(slot, id)
         {
             self.spaces.change(self, Change::Leave(space));
             self.tasks().note_change();
         }
+    }
+
+    /// Ends a live entry, and gives its space.
+    #[inline(always)]
+    pub(super) fn end(&self, slot: &TaskSlot, id: u64) -> Option<u32> {
+        slot.end(id, |info| {
+            if self.sampler.kernel.trace().is_some() {
+                info.followed_in.set(self.tasks().moment());
+            }
+            info.space.get()
+        })
     }
 
     /// What `look` finds in a live task's entry.

@@ -18,19 +18,30 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
     }
 
     /// Records an event about the task with this id.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn trace_task(&self, label: Label, id: u64) {
-        self.trace(label, id as usize, self.store.tasks().serial(id) as usize);
+        let Entry { subject, extra, .. } = self.entry_of_task(label, id);
+        self.trace(label, subject, extra);
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry_of_task(&self, label: Label, id: u64) -> Entry {
+        Entry { label, subject: id as usize, extra: self.store.tasks().moment() as usize }
     }
 
     /// Records an event. Its parts come singly, so that they pass in registers.
     #[inline(never)]
     pub(crate) fn trace(&self, label: Label, subject: usize, extra: usize) {
+        self.trace_in_line(Entry { label, subject, extra });
+    }
+
+    #[inline(always)]
+    pub(crate) fn trace_in_line(&self, entry: Entry) {
         let Some(lane) = self.trace_lane() else { return };
         if self.is_open(&lane) {
-            self.push(lane, Entry { label, subject, extra });
+            self.push(&lane, entry);
         } else {
-            self.open(label, subject, extra);
+            self.open(entry.label, entry.subject, entry.extra);
         }
     }
 
@@ -48,19 +59,21 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
 
     /// Says whether the event was stored. If not, it is counted.
     #[inline(always)]
-    fn push(&self, lane: TraceLane<'_>, entry: Entry) -> bool {
+    fn push(&self, lane: &TraceLane<'_>, entry: Entry) -> bool {
         let events = lane.events();
         // A task that has been moved to another CPU would lend its event to its successor.
-        let is_here = || lane.is_alone || self.kernel.cpu() == lane.number;
-        match events.push(|| is_here().then(|| entry.pack(self.kernel.now()))) {
-            Some(used) if used == events.slots.len() / 2 => {
-                cold_path();
-                self.kernel.half_full();
+        while let Some(offer) = events.offer()
+            && self.kernel.cpu() == lane.number
+        {
+            if offer.take(entry.pack(self.kernel.now())) {
+                if offer.used == events.slots.len() / 2 {
+                    cold_path();
+                    self.kernel.half_full();
+                }
+                return true;
             }
-            Some(_) => {}
-            None => return lose(&lane),
         }
-        true
+        lose(lane)
     }
 
     /// Records an event in a ring that is shut, after a note of the gap and of the running task.
@@ -74,9 +87,8 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
             return;
         }
         let (lost, session) = (lane.cpu.lost.get(), self.store.settings.traced_session.get());
-        if !self
-            .push_apart(&lane, &Entry { label: Label::new(OPENING), subject: lost, extra: session })
-        {
+        let note = Entry { label: Label::new(OPENING), subject: lost, extra: session };
+        if !self.push_apart(lane.number, &note) {
             return;
         }
         // Only now, or an event that interrupts this one could come before the note.
@@ -84,18 +96,20 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         // During a switch, the kernel's answer could be either task.
         if label.kind() != SWITCH {
             let task = self.kernel.task();
-            let label = Label::new(RUNNING).with_measure(rank(task.idle, None) as usize);
-            let serial = self.store.tasks().serial(task.id) as usize;
-            if !self.push_apart(&lane, &Entry { label, subject: task.id as usize, extra: serial }) {
-                return;
-            }
+            let running = Label::new(RUNNING).with_measure(rank(task.idle, None) as usize);
+            self.push_apart(lane.number, &self.entry_of_task(running, task.id));
         }
-        self.push_apart(&lane, &Entry { label, subject, extra });
+        if self.is_open(&lane) {
+            self.push_apart(lane.number, &Entry { label, subject, extra });
+        } else {
+            lose(&lane);
+        }
     }
 
     #[inline(never)]
-    fn push_apart(&self, lane: &TraceLane<'_>, entry: &Entry) -> bool {
-        self.push(*lane, *entry)
+    fn push_apart(&self, cpu: usize, entry: &Entry) -> bool {
+        let Some(trace) = self.kernel.trace() else { return false };
+        trace.lane(cpu).is_some_and(|lane| self.push(&lane, *entry))
     }
 
     /// Records a wait with the stack under `registers`. It goes without one if it has interrupted
@@ -113,10 +127,12 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         // Inside the gate, so that waits and stacks are in the same order. Even without its stack
         // the wait has the number, by which the reader frees the stacks of lost waits.
         let label = Label::new(WAIT).with_detail(HAS_MORE);
-        self.push_apart(
-            &lane,
-            &Entry { label, subject: object, extra: lane.cpu.stack_number.get() },
-        );
+        let wait = Entry { label, subject: object, extra: lane.cpu.stack_number.get() };
+        if self.is_open(&lane) {
+            self.push_apart(lane.number, &wait)
+        } else {
+            lose(&lane)
+        };
         lane.cpu.gate.leave();
     }
 

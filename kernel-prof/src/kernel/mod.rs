@@ -19,7 +19,6 @@ pub use histogram::Histogram;
 pub use registers::{Context, Registers};
 pub use task::{Leaving, Mapping, Task};
 pub use trace::Trace;
-pub(crate) use trace::{Taken, Terms, TraceReader};
 pub use window::Window;
 
 /// The kernel's side of the profiler. Only [`window`](Self::window) is required.

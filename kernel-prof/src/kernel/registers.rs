@@ -112,6 +112,13 @@ impl Registers {
         Self::new(pc, sp, fp)
     }
 
+    /// The calling function's registers, marked so that a stack starts at its caller.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn of_caller() -> Self {
+        Self { flags: Self::FROM_CALLER, ..Self::here() }
+    }
+
     /// For the C library.
     #[doc(hidden)]
     pub const fn flags(&self) -> u8 {

@@ -88,7 +88,8 @@ pub struct TaskInfo {
     pub(crate) space: Word32,
     /// `format::task_flag` bits.
     pub(crate) flags: Word32,
-    /// The session that samples it because it sampled its parent.
+    /// The session that samples it because it sampled its parent. In a kernel that can trace, an
+    /// ended entry has the [`moment`](Tasks::moment) of its end here.
     pub(crate) followed_in: Word32,
     pub(crate) process: Wide,
     pub(crate) parent: Wide,
@@ -135,6 +136,28 @@ impl Detail {
         self.build_id.copy(&from.build_id);
         self.text.copy(&from.text);
     }
+}
+
+/// The serial that a task had at a [`moment`](Tasks::moment), or 0 if its entry has been used again since.
+#[inline(always)]
+pub(crate) fn serial_at(table: &Table<'_, TaskInfo>, id: u64, moment: u32) -> u32 {
+    let is_after = |number: u32, other: u32| number.wrapping_sub(other) as i32 > 0;
+    let mut found = 0;
+    for slot in (Table { ..*table }).near(id) {
+        let read = slot.read(|key, task| (key, task.serial.get(), task.followed_in.get()));
+        if let Some((version, (key, serial, ended_at))) = read
+            && key == id
+            && !is_after(serial, moment)
+        {
+            if !version.has_ended() {
+                return serial;
+            }
+            if !is_after(moment, ended_at) && (found == 0 || is_after(serial, found)) {
+                found = serial;
+            }
+        }
+    }
+    found
 }
 
 pub(crate) type TaskSlot = Slot<TaskInfo>;
@@ -202,10 +225,10 @@ impl<'a, S: Storage> Tasks<'a, S> {
         }
     }
 
-    /// The same for any task, such as one that is being woken.
+    /// The last serial that was handed out. With it an id is unambiguous, and costs no search.
     #[inline(always)]
-    pub(crate) fn serial(self, id: u64) -> u32 {
-        self.table().near(id).find_map(|slot| slot.get(id, |task| task.serial.get())).unwrap_or(0)
+    pub(crate) fn moment(self) -> u32 {
+        self.0.registry.last_number.get()
     }
 
     #[cold]

@@ -362,6 +362,32 @@ fn stacks_of_lost_waits_neither_clog_their_ring_nor_go_to_another_wait() {
 }
 
 #[test]
+fn a_reused_id_is_the_task_that_had_it_then_or_unknown_but_never_another() {
+    let (profiler, mut bytes) = (started(256), Vec::new());
+    let live = |id: u64| {
+        profiler.task_created(Task::new(id), None);
+        Scene::empty().during(|| profiler.tracer().wake(id, Context::Task));
+        profiler.task_exited(id);
+    };
+    // Three lives are all in the table when their events are read. Of the next 100, 32 can be.
+    (0..3).for_each(|_| live(5));
+    profiler.finish().unwrap();
+    pump(&profiler, &mut bytes);
+    (0..100).for_each(|_| live(5));
+    bytes.extend(capture(&profiler));
+    let decoded = Decoded::clean(&bytes);
+    let wake = |serial| {
+        let task = TaskId { tid: 5, serial };
+        Traced::event(0, 0, Happening::Wake { task, by: Context::Task }, Vec::new())
+    };
+    let seen = on_cpu(&decoded, 0);
+    let known: Vec<u64> =
+        (1..).zip(&seen).filter(|&(at, &seen)| *seen == wake(Some(at))).map(|it| it.0).collect();
+    let unknown = seen.iter().filter(|&&seen| *seen == wake(None)).count();
+    assert_eq!((&known[..3], known.len(), unknown), (&[1, 2, 3][..], 35, 68));
+}
+
+#[test]
 fn a_renamed_object_has_each_name_in_its_time() {
     let (profiler, mut bytes) = (started(64), Vec::new());
     let tracer = profiler.tracer();

@@ -17,9 +17,9 @@ use crate::{guests, paths};
 pub(super) const BENCHMARK: Benchmark = Benchmark { name: NAME, deterministic: true, measure };
 
 const NAME: &str = "cortex-m-c";
-const TRIPLE: &str = "thumbv7m-none-eabi";
+pub(super) const TRIPLE: &str = "thumbv7m-none-eabi";
 const FLAGS: &[&str] = &["-mcpu=cortex-m3", "-mthumb", "-ffunction-sections", "-fdata-sections"];
-const COLLECT: &str = "-Wl,--gc-sections";
+pub(super) const COLLECT: &str = "-Wl,--gc-sections";
 const DEPTH: usize = 8;
 /// The bytes that the processor itself pushes for an interrupt.
 const EXCEPTION_FRAME: f64 = 32.0;
@@ -79,13 +79,22 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     ])
 }
 
-/// Leaves `target/guests/cortex-m-c/NAME.elf`.
 fn link(library: &Library, name: &str, integration: &str, flags: &[&str]) -> Result<PathBuf> {
+    link_sources(library, name, &["main.c", "workload.c", integration], flags)
+}
+
+/// Leaves `target/guests/cortex-m-c/NAME.elf`.
+pub(super) fn link_sources(
+    library: &Library,
+    name: &str,
+    sources: &[&str],
+    flags: &[&str],
+) -> Result<PathBuf> {
     let directory = paths::root().join("qemu").join(NAME);
-    let sources = ["board.c", "main.c", "meter.c", "workload.c", integration];
+    let sources = ["board.c", "meter.c"].iter().chain(sources);
     let elf = guests::directory(NAME)?.join(name).with_extension("elf");
     Gcc::new(TRIPLE)?.link(
-        &sources.map(|source| directory.join(source)),
+        &sources.map(|source| directory.join(source)).collect::<Vec<_>>(),
         &directory.join("link.ld"),
         library,
         &[FLAGS, flags].concat(),
@@ -95,7 +104,7 @@ fn link(library: &Library, name: &str, integration: &str, flags: &[&str]) -> Res
 }
 
 /// The bytes of code and constants, without the unwind table.
-fn flash(elf: &Path) -> Result<f64> {
+pub(super) fn flash(elf: &Path) -> Result<f64> {
     let bytes = fs::read(elf)?;
     let image = object::File::parse(&*bytes)?;
     let sections = [".text", ".rodata"].into_iter().filter_map(|name| image.section_by_name(name));
@@ -104,13 +113,20 @@ fn flash(elf: &Path) -> Result<f64> {
 }
 
 /// What one build of the firmware printed and sent.
-struct Run {
-    capture: Capture,
+pub(super) struct Run {
+    pub(super) capture: Capture,
     console: String,
 }
 
 impl Run {
     fn new(elf: &Path) -> Result<Self> {
+        let run = Self::boot(elf)?;
+        run.check()?;
+        Ok(run)
+    }
+
+    /// Fails unless the counter counts instructions.
+    pub(super) fn boot(elf: &Path) -> Result<Self> {
         prof::fill_unwind_table(elf)?;
         let capture = Capture::new(elf.with_extension("prof"), elf);
         let finished = Qemu::new("arm", 1)?
@@ -121,14 +137,13 @@ impl Run {
             .run()?;
         let run = Self { capture, console: finished.success()?.text() };
         fs::write(elf.with_extension("log"), &run.console)?;
-        run.check()?;
+        let thousand = run.mean("thousand")?;
+        ensure!((thousand - 1000.0).abs() <= 3.0, "1000 instructions were counted as {thousand}");
         Ok(run)
     }
 
-    /// Fails unless the counter counts instructions, and the profiler did all of its work.
+    /// Fails unless the profiler did all of its work.
     fn check(&self) -> Result<()> {
-        let thousand = self.mean("thousand")?;
-        ensure!((thousand - 1000.0).abs() <= 3.0, "1000 instructions were counted as {thousand}");
         let (info, taken) = (self.capture.info()?, self.samples()?);
         let is_whole = info["samples"].as_f64() == Some(taken) && info["damaged"] == 0;
         ensure!(is_whole, "the firmware took {taken} samples, and the capture has {info}");
@@ -139,7 +154,7 @@ impl Run {
         Ok(())
     }
 
-    fn number(&self, label: &str) -> Result<f64> {
+    pub(super) fn number(&self, label: &str) -> Result<f64> {
         number_after(&self.console, label)
     }
 
@@ -149,15 +164,15 @@ impl Run {
             + self.number("event-calls")?)
     }
 
-    fn instructions(&self, meter: &str) -> Result<f64> {
+    pub(super) fn instructions(&self, meter: &str) -> Result<f64> {
         Ok(self.number(&format!("{meter}-cycles"))? * INSTRUCTIONS_PER_CYCLE)
     }
 
-    fn mean(&self, meter: &str) -> Result<f64> {
+    pub(super) fn mean(&self, meter: &str) -> Result<f64> {
         Ok(self.instructions(meter)? / self.number(&format!("{meter}-calls"))?)
     }
 
-    fn worst(&self, meter: &str) -> Result<f64> {
+    pub(super) fn worst(&self, meter: &str) -> Result<f64> {
         self.instructions(&format!("{meter}-most"))
     }
 

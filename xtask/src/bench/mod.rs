@@ -6,6 +6,7 @@ mod cortex_m_c;
 mod page;
 mod qemu_plugin;
 mod stream;
+mod trace;
 mod unwind;
 mod x86_64;
 
@@ -18,6 +19,7 @@ use baseline::Baseline;
 #[rustfmt::skip]
 const ALL: &[&Benchmark] = &[
     &cortex_m_c::BENCHMARK,
+    &trace::BENCHMARK,
     &crate::guests::freertos::figures::BENCHMARK,
     &x86_64::KERNEL_MODE,
     &x86_64::SAMPLING,

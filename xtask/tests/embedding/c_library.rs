@@ -275,7 +275,8 @@ fn every_call_works_and_refuses_bad_pointers() -> Result<()> {
     let declared = header.split([' ', '\n']).filter_map(|word| Some(word.split_once('(')?.0));
     for name in declared.filter(|name| name.starts_with("kernel_prof_")) {
         let is_for_one_architecture = name.ends_with("_registers") || name.ends_with("_stub");
-        assert!(test.contains(name) || is_for_one_architecture, "{name} is not tested");
+        let is_inner = name.starts_with("kernel_prof_record") || name.ends_with('_');
+        assert!(test.contains(name) || is_for_one_architecture || is_inner, "{name} is not tested");
     }
     Ok(())
 }

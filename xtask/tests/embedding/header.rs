@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail};
 use kernel_prof::abi::{self, Format, Options};
 use kernel_prof::{Context, Error, Leaving, Node, Software, Timer};
 use xtask::{capi, paths};
@@ -29,7 +29,10 @@ fn generate() -> Result<String> {
         .with_src(directory.join("src/lib.rs"))
         .generate()?
         .write(&mut header);
-    Ok(String::from_utf8(header)?)
+    let (header, inlined) =
+        (String::from_utf8(header)?, fs::read_to_string(directory.join("trace.h"))?);
+    let end = header.rfind("#endif").context("the header has no guard")?;
+    Ok(format!("{}{inlined}\n{}", &header[..end], &header[end..]))
 }
 
 fn constants() -> String {

@@ -56,7 +56,7 @@ pub(super) fn write<K: Kernel, S: Storage>(
     let (stream, section) = (&mut *writer.stream, &writer.queue.cursor.section);
     let is_randomized = store.lanes().any(|(_, lane)| lane.cpu.random.get() != 0);
     let trace = kernel.trace().filter(|_| section.has(section_flag::TRACED));
-    trace.inspect(|trace| trace.reader.reset(trace));
+    trace.inspect(|trace| trace.reset_encoder());
     stream.time_shift = time_shift(kernel.clock_hz(), section, is_randomized && trace.is_none());
     let code = kernel.code().filter(|_| stream.identity.is_known(kernel));
     let (start, length) = code.map_or((0, 0), |code| (code.start, code.length));

@@ -11,11 +11,12 @@ pub(super) use describe::{WriteDetail, write_detail};
 use header::Identity;
 
 use super::queue::{Item, Queue, Settled};
-use super::{bins, losses, trace};
+use super::trace::{self, Taken};
+use super::{bins, losses};
 use crate::format::records::Totals;
 use crate::format::sample::Encoder;
 use crate::format::{EPOCH_SAMPLES, Frame, anchor};
-use crate::kernel::{Kernel, Taken};
+use crate::kernel::Kernel;
 use crate::store::Storage;
 use crate::store::settings::Source;
 use crate::sync::Hook;
@@ -140,7 +141,7 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
             is_queued |= used != 0;
             is_filling |= used >= lane.words.len() / 4;
         }
-        let (events, is_batch) = self.kernel.trace().map_or((0, false), |it| it.reader.queued(it));
+        let (events, is_batch) = self.kernel.trace().map_or((0, false), |trace| trace.queued());
         is_filling |= is_batch;
         // Acquire: pairs with the Release in `Ring::push`. If we saw a new section, we see that its
         // session runs. If we see it stopped, the rings that we read next hold every sample.
@@ -208,9 +209,10 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
         (stream.epoch_left, stream.until_described, stream.next_bin) = (0, 0, 0);
         // So that the first frame is not one that only describes a section that is over.
         let is_at_section = store.lanes().all(|(_, lane)| lane.section().is_some());
-        let has_events = self.kernel.trace().is_some_and(|trace| {
-            trace.reader.has_events_of(trace, self.queue.cursor.section.number)
-        });
+        let has_events = self
+            .kernel
+            .trace()
+            .is_some_and(|trace| trace.has_events_of(self.queue.cursor.section.number));
         if is_at_section && !has_events && !bins::are_current(self.kernel, &self.queue) {
             self.queue.enter_section();
         }

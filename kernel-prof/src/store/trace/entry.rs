@@ -13,8 +13,9 @@ pub(crate) const OPENING: u8 = END + 1;
 const IS_NARROW: bool = usize::BITS < 64;
 
 /// An event's kind, the two bits of its detail, and ten of a measure: a rank or a text's length.
+/// C programs have this layout compiled in.
 #[derive(Clone, Copy)]
-pub(crate) struct Label(usize);
+pub(crate) struct Label(pub(crate) usize);
 
 impl Label {
     const DETAIL_SHIFT: u32 = 4;
@@ -56,7 +57,7 @@ pub(crate) struct Entry {
     pub(crate) label: Label,
     /// A task's or an object's id, an interrupt's number, or the address of a text.
     pub(crate) subject: usize,
-    /// A task's serial, a deadline, or the number of a stack.
+    /// The moment that tells which task had the id, a deadline, or the number of a stack.
     pub(crate) extra: usize,
 }
 

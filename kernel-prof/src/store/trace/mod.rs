@@ -71,7 +71,7 @@ const WORDS_AN_EVENT: usize = 7;
 const _: () = assert!(words_of::<TraceCpu>() <= CPU_WORDS);
 
 #[inline(always)]
-const fn lane_words(events: usize) -> usize {
+pub(crate) const fn lane_words(events: usize) -> usize {
     CPU_WORDS + WORDS_AN_EVENT * events
 }
 
@@ -103,8 +103,6 @@ pub(crate) const fn words(cpus: usize, events: usize) -> Option<usize> {
 pub(crate) struct TraceLane<'a> {
     pub(crate) cpu: &'a TraceCpu,
     pub(crate) number: usize,
-    /// There is no other CPU.
-    pub(crate) is_alone: bool,
     /// Its state's words too.
     first: *const Word,
     events: usize,
@@ -150,22 +148,18 @@ impl<'a> TraceLane<'a> {
 impl Trace {
     #[inline(always)]
     pub(crate) fn lane(&self, cpu: usize) -> Option<TraceLane<'_>> {
+        if cpu >= self.cpus {
+            return None;
+        }
         // SAFETY: see above.
-        (cpu < self.cpus).then(|| unsafe {
-            let first = self.words.as_ptr().add(cpu * lane_words(self.events));
-            TraceLane {
-                cpu: &*first.cast(),
-                number: cpu,
-                is_alone: self.cpus == 1,
-                first,
-                events: self.events,
-            }
-        })
+        let first = unsafe { self.words.as_ptr().add(cpu * self.stride) };
+        // SAFETY: see above.
+        Some(TraceLane { cpu: unsafe { &*first.cast() }, number: cpu, first, events: self.events })
     }
 
     #[inline(always)]
     fn after_lanes(&self, offset: usize) -> *const Word {
-        self.words.as_ptr().wrapping_add(self.cpus * lane_words(self.events) + offset)
+        self.words.as_ptr().wrapping_add(self.cpus * self.stride + offset)
     }
 
     #[inline(always)]

@@ -9,6 +9,7 @@
 //!   └── given up ──► ABANDONED ── the writer comes back ──► RELEASED ── passed ──► EMPTY
 //! ```
 
+use core::hint::cold_path;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sync::{Atomic, Word};
@@ -35,45 +36,57 @@ pub(crate) enum Oldest {
     Unused,
 }
 
-impl<C: Atomic<usize>> Events<'_, C> {
+pub(crate) struct Offer<'a, C> {
+    head: &'a C,
+    position: usize,
+    slot: &'a [C; 4],
+    /// How many slots are taken before it.
+    pub(crate) used: usize,
+}
+
+impl<C: Atomic<usize>> Offer<'_, C> {
+    /// Stores an event, unless another has got in since the offer; then ask again. So a time that
+    /// is read in between is in the ring's order.
     #[inline(always)]
-    fn slot(&self, position: usize) -> Option<&[C; 4]> {
+    pub(crate) fn take(&self, words: [usize; 4]) -> bool {
+        let [state, second, third, fourth] = self.slot;
+        let is_free = state.load(Relaxed) == EMPTY;
+        // Release: pairs with the Acquire in `used`. The reader changes the slot's state only after
+        // we have looked at it.
+        if !self.head.replace(self.position, self.position.wrapping_add(1), Release) || !is_free {
+            cold_path();
+            return false;
+        }
+        second.store(words[1], Relaxed);
+        third.store(words[2], Relaxed);
+        fourth.store(words[3], Relaxed);
+        // Both Release: they pair with the Acquire in `oldest`, and publish those words.
+        if !state.replace(EMPTY, words[0], Release) {
+            cold_path();
+            state.store(RELEASED, Release);
+        }
+        true
+    }
+}
+
+impl<'a, C: Atomic<usize>> Events<'a, C> {
+    #[inline(always)]
+    fn slot(&self, position: usize) -> Option<&'a [C; 4]> {
         self.slots.get(position & self.slots.len().wrapping_sub(1))
     }
 
-    /// Adds the event that `make` gives, and says how many were queued before it. `None` if the
-    /// ring is full, or `make` declines. If another event gets in first, `make` is asked again, so
-    /// the times that it reads are in the ring's order.
+    /// The slot that the next event would get, unless the ring is full.
     #[inline(always)]
-    pub(crate) fn push(&self, make: impl Fn() -> Option<[usize; 4]>) -> Option<usize> {
-        loop {
-            // Relaxed: the exchange below checks it.
-            let head = self.head.load(Relaxed);
-            // Acquire: pairs with the Release in `pop`. The reader is done with the slot.
-            let used = head.wrapping_sub(self.tail.load(Acquire));
-            // Signed: if we were preempted just now, the tail has passed our head.
-            if used as isize >= self.slots.len() as isize {
-                return None;
-            }
-            let [state, second, third, fourth] = self.slot(head)?;
-            let is_free = state.load(Relaxed) == EMPTY;
-            let words = make()?;
-            // Release: pairs with the Acquire in `used`. The reader changes the slot's state only
-            // after we have looked at it.
-            if !self.head.replace(head, head.wrapping_add(1), Release) || !is_free {
-                core::hint::cold_path();
-                continue;
-            }
-            second.store(words[1], Relaxed);
-            third.store(words[2], Relaxed);
-            fourth.store(words[3], Relaxed);
-            // Both Release: they pair with the Acquire in `oldest`, and publish those words.
-            if !state.replace(EMPTY, words[0], Release) {
-                core::hint::cold_path();
-                state.store(RELEASED, Release);
-            }
-            return Some(used);
+    pub(crate) fn offer(&self) -> Option<Offer<'a, C>> {
+        // Relaxed: `Offer::take` checks it.
+        let position = self.head.load(Relaxed);
+        // Acquire: pairs with the Release in `pop`. The reader is done with the slot.
+        let used = position.wrapping_sub(self.tail.load(Acquire));
+        // Signed: if we were preempted just now, the tail has passed our head.
+        if used as isize >= self.slots.len() as isize {
+            return None;
         }
+        Some(Offer { head: self.head, position, slot: self.slot(position)?, used })
     }
 
     /// How many slots are taken.
@@ -81,7 +94,7 @@ impl<C: Atomic<usize>> Events<'_, C> {
     pub(crate) fn used(&self) -> usize {
         // The tail comes first, so that it cannot have passed the head. Relaxed: it guards nothing.
         let tail = self.tail.load(Relaxed);
-        // Acquire: pairs with the Release in `push`.
+        // Acquire: pairs with the Release in `take`.
         self.head.load(Acquire).wrapping_sub(tail)
     }
 
@@ -91,7 +104,7 @@ impl<C: Atomic<usize>> Events<'_, C> {
         let Some([state, second, third, fourth]) = self.slot(self.tail.load(Relaxed)) else {
             return Oldest::Pending;
         };
-        // Acquire: pairs with the Releases in `push`.
+        // Acquire: pairs with the Releases in `take`.
         match state.load(Acquire) {
             EMPTY => Oldest::Pending,
             ABANDONED | RELEASED => Oldest::Unused,
@@ -121,7 +134,7 @@ impl<C: Atomic<usize>> Events<'_, C> {
         {
             state.store(EMPTY, Relaxed);
         }
-        // Release: pairs with the Acquire in `push`.
+        // Release: pairs with the Acquire in `offer`.
         self.tail.store(tail.wrapping_add(1), Release);
     }
 }
@@ -146,7 +159,7 @@ mod tests {
         }
 
         fn push(&self, value: usize) -> bool {
-            self.events().push(|| Some([value; 4])).is_some()
+            core::iter::from_fn(|| self.events().offer()).any(|offer| offer.take([value; 4]))
         }
 
         /// An event's value, or 0 for one that it gave up.

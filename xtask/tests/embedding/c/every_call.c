@@ -187,6 +187,7 @@ static void events_are_traced(void) {
     kernel_prof_trace_mark(prof, "too early");
 
     assert(kernel_prof_start(prof, &traced) == 0);
+    assert(kernel_prof_is_tracing(prof) && !kernel_prof_is_tracing(NULL));
     kernel_prof_trace_exit(NULL);
     kernel_prof_trace_mark(prof, NULL);
     kernel_prof_trace_switch(prof, NULL, 0, 0);

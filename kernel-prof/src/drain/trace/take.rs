@@ -1,11 +1,10 @@
 //! Taking trace events out of their rings, and telling of those that are missing.
 
-use super::queue::Queue;
-use crate::format::section_flag::TRACED;
+use super::{Taken, Terms};
 use crate::format::trace::{BEGIN, Class, Encoder, Event, HAS_MORE, WAIT};
 use crate::format::{Frame, anchor};
-use crate::kernel::{Kernel, Taken, Terms, Trace, TraceReader};
-use crate::store::Storage;
+use crate::kernel::Trace;
+use crate::store::tasks::serial_at;
 use crate::store::trace::{
     Entry, Name, OPENING, Oldest, STACK_NUMBER_STEP, TraceLane, interrupt_key,
 };
@@ -14,70 +13,43 @@ use crate::sync::Word;
 /// This many events are worth a frame.
 const BATCH: usize = 192;
 
-/// Takes out the current section's events, into the frame until that has `frame_size` bytes. If it
-/// is not traced, any that are there came too late for an earlier section, and are dropped.
-#[inline(always)]
-pub(super) fn take<K: Kernel, S: Storage>(
-    kernel: &K,
-    queue: &Queue<'_, S>,
-    frame: Option<&mut Frame<'_>>,
-    frame_size: usize,
-    is_last: bool,
-) -> Taken {
-    let Some(trace) = kernel.trace() else { return Taken::All };
-    let (section, paths) = (&queue.cursor.section, queue.store.memory.tables().paths);
-    let (now, clock_hz) = (kernel.now(), kernel.clock_hz());
-    let terms = Terms { session: section.number, is_last, frame_size, paths, now, clock_hz };
-    trace.reader.take(trace, frame.filter(|_| section.has(TRACED)), &terms)
+pub(super) fn queued(trace: &Trace) -> (usize, bool) {
+    let (mut events, mut is_filling) = (0, false);
+    for lane in lanes(trace) {
+        let used = lane.events().used();
+        // A pump that spun for a preempted writer could keep it from ever finishing.
+        if used != 0 && (is_held_up(&lane) || !matches!(lane.events().oldest(), Oldest::Pending)) {
+            events += used;
+            is_filling |= used >= trace.events / 4;
+        }
+    }
+    (events, is_filling || events >= BATCH)
 }
 
-pub(crate) struct EventReader;
+pub(super) fn has_events_of(trace: &Trace, session: u32) -> bool {
+    lanes(trace).any(|lane| match (lane.events().used() != 0).then(|| lane.events().oldest()) {
+        Some(Oldest::Event(words)) => !opens_after(&Entry::unpack(words, 0).0, session),
+        oldest => oldest.is_some(),
+    })
+}
 
-impl TraceReader for EventReader {
-    fn queued(&self, trace: &Trace) -> (usize, bool) {
-        let (mut events, mut is_filling) = (0, false);
-        for lane in lanes(trace) {
-            let used = lane.events().used();
-            // A pump that spun for a preempted writer could keep it from ever finishing.
-            if used != 0
-                && (is_held_up(&lane) || !matches!(lane.events().oldest(), Oldest::Pending))
-            {
-                events += used;
-                is_filling |= used >= trace.events / 4;
-            }
+pub(super) fn take(trace: &Trace, frame: Option<&mut Frame<'_>>, terms: &Terms<'_>) -> Taken {
+    let (shared, changes) = (trace.shared(), trace.names().changes());
+    if shared.name_changes_seen.get() != changes {
+        shared.name_changes_seen.set(changes);
+        Encoder::forget(trace.subjects());
+    }
+    let mut taker = Taker { trace, frame, terms, time_shift: time_shift(terms.clock_hz) };
+    // Each call begins with the next CPU, so that a busy one cannot starve the others.
+    for _ in 0..trace.cpus {
+        let cpu = shared.turn.get();
+        shared.turn.set(if cpu + 1 < trace.cpus { cpu + 1 } else { 0 });
+        match trace.lane(cpu).map(|lane| taker.empty(&lane)) {
+            Some(Taken::All) | None => {}
+            Some(unfinished) => return unfinished,
         }
-        (events, is_filling || events >= BATCH)
     }
-
-    fn has_events_of(&self, trace: &Trace, session: u32) -> bool {
-        lanes(trace).any(|lane| match (lane.events().used() != 0).then(|| lane.events().oldest()) {
-            Some(Oldest::Event(words)) => !opens_after(&Entry::unpack(words, 0).0, session),
-            oldest => oldest.is_some(),
-        })
-    }
-
-    fn reset(&self, trace: &Trace) {
-        trace.shared().encoder.reset(trace.subjects());
-    }
-
-    fn take(&self, trace: &Trace, frame: Option<&mut Frame<'_>>, terms: &Terms<'_>) -> Taken {
-        let (shared, changes) = (trace.shared(), trace.names().changes());
-        if shared.name_changes_seen.get() != changes {
-            shared.name_changes_seen.set(changes);
-            Encoder::forget(trace.subjects());
-        }
-        let mut taker = Taker { trace, frame, terms, time_shift: time_shift(terms.clock_hz) };
-        // Each call begins with the next CPU, so that a busy one cannot starve the others.
-        for _ in 0..trace.cpus {
-            let cpu = shared.turn.get();
-            shared.turn.set(if cpu + 1 < trace.cpus { cpu + 1 } else { 0 });
-            match trace.lane(cpu).map(|lane| taker.empty(&lane)) {
-                Some(Taken::All) | None => {}
-                Some(unfinished) => return unfinished,
-            }
-        }
-        Taken::All
-    }
+    Taken::All
 }
 
 #[inline(always)]
@@ -178,7 +150,10 @@ impl Taker<'_, '_, '_> {
         if let Some(frame) = &mut self.frame {
             let (class, measure) = (Class::of(kind), entry.label.measure());
             let (serial, rank) = match class {
-                Some(Class::Task) => (entry.extra as u32, measure as u32),
+                Some(Class::Task) => (
+                    serial_at(&self.terms.tasks, entry.subject as u64, entry.extra as u32),
+                    measure as u32,
+                ),
                 _ => (measure as u32, 0),
             };
             let (cpu, id, time_shift) = (lane.number as u32, entry.subject as u64, self.time_shift);
