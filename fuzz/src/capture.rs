@@ -10,7 +10,10 @@ use prof_user::decode::perfrecord::file::{Item, Parser};
 use prof_user::decode::{self, AutoDecoder, Decoder, Format, Hints};
 use prof_user::model::{Collector, Detail, Selection};
 use prof_user::render::dump::{perfdump, records::Dumper};
+use prof_user::render::view::ps::Table;
+use prof_user::render::view::schedule::{latency::Latencies, waits::Waits};
 use prof_user::render::{export, view};
+use prof_user::terminal::Colours;
 
 /// An error is a fine answer to bad input, so results are ignored throughout.
 fn show(length: usize, read: impl FnOnce(&mut dyn Sink)) {
@@ -32,20 +35,33 @@ fn show(length: usize, read: impl FnOnce(&mut dyn Sink)) {
     _ = native.finish();
     _ = view::info::write_text(&collector.summary, out);
     let mut library = Library::new(&[], None, false).expect("no file is opened");
-    let Ok(profile) = collector.profile(&mut library, &Selection::default()) else { return };
+    let selection = Selection::default();
+    let Ok(profile) = collector.profile(&mut library, &selection) else { return };
+    let schedule = collector.schedule(&mut library, &selection).ok().flatten();
     match turn {
         4 => _ = export::pprof::write(&profile, out),
         5 => _ = export::speedscope::write(&profile, out),
         6 => {
-            let schedule = collector.schedule(&mut library, &Selection::default()).ok().flatten();
             _ = export::firefox::write(&profile, schedule.as_ref(), out);
             // It writes each tick.
             if profile.ticks() < 100_000 {
                 _ = export::perfetto::write(&profile, schedule.as_ref(), out);
             }
         }
-        7 => _ = view::ps::write(&profile, true, out),
+        7 => _ = Table::new(&profile, schedule.as_ref(), &selection).map(|it| it.write_text(out)),
         _ => _ = export::folded::write(&profile, true, out),
+    }
+    if let Some(schedule) = schedule {
+        let (waits, latencies) = (Waits::new(&schedule), Latencies::new(&schedule, &[], None));
+        let colours = Colours::default();
+        match turn % 3 {
+            0 => {
+                _ = (waits.write_text("", 20, colours, out), latencies.write_text("", colours, out))
+            }
+            1 => _ = (waits.write_json(out), latencies.write_json(out)),
+            _ => _ = (waits.write_csv(out), latencies.write_csv(out)),
+        }
+        _ = export::folded::write(&schedule.into_off_cpu(), true, out);
     }
 }
 

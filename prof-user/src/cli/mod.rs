@@ -68,6 +68,7 @@ const OPTIONAL_COMMANDS: &[&str] = &[
     "flamegraph",
     "html",
     "info",
+    "latency",
     "man",
     "ps",
     "qemu",
@@ -75,6 +76,7 @@ const OPTIONAL_COMMANDS: &[&str] = &[
     "report",
     "top",
     "unwind-table",
+    "waits",
 ];
 
 /// The commands that need a Unix-like system: the guest's, and the one that loads a plugin in QEMU.

@@ -243,6 +243,21 @@ impl Profile {
         self.stacks[stack].iter().flat_map(|&location| &self.locations[location as usize].lines)
     }
 
+    /// Adds a function that is not code.
+    fn marker_line(&mut self, name: &str) -> Line {
+        let (module, space) = (self.modules.len(), Space::Kernel);
+        self.modules.push(Module { name: String::new(), space, image: None });
+        self.functions.push(Function::new(name.to_owned(), module, space, FunctionKind::Marker));
+        Line { function: self.functions.len() - 1, file: None, number: None }
+    }
+
+    /// Adds such a function, and a location for it.
+    fn add_marker(&mut self, name: &str) -> LocationId {
+        let (module, lines) = (self.modules.len(), vec![self.marker_line(name)]);
+        self.locations.push(Location { module, address: 0, symbol: None, lines });
+        (self.locations.len() - 1) as LocationId
+    }
+
     /// Where a stack's sample was taken.
     pub fn leaf(&self, stack: StackId) -> &Location {
         &self.locations[self.stacks[stack][0] as usize]

@@ -125,6 +125,11 @@ impl Selection {
         !(self.pid.is_empty() && self.tid.is_empty() && self.comm.is_empty())
     }
 
+    /// Whether any filter could leave out some of the events' intervals.
+    pub fn narrows_events(&self) -> bool {
+        self.names_tasks() || !self.cpu.is_empty() || self.time.is_some() || self.section.is_some()
+    }
+
     /// A kernel without processes has only task ids, so `--pid` falls back on those.
     pub(super) fn admits_task(&self, task: &Task) -> bool {
         admits(&self.pid, task.pid.or(task.tid))

@@ -1,11 +1,14 @@
 //! Applying the filters to records as they pass, for output that is not made from a profile.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Interrupts, Selection, Summary, Task, marker};
-use crate::capture::{Context, Record, Sample, Section, Sink, Totals};
+use crate::capture::{Context, Record, Sample, Section, Sink, Totals, Trace, TraceGap};
 
 /// A sink that passes on everything but the samples and bins that a selection leaves out.
+///
+/// Trace events are chosen by time, section and CPU. They are not by task, since one task's times
+/// rest on the events of all.
 ///
 /// A task has the name that it was last given before the sample. Without the image, only the
 /// kernel's word makes a sample an interrupt's; whoever reads the result can still find the others.
@@ -21,6 +24,8 @@ pub struct Sieve<'a> {
     last_time_ns: Option<u64>,
     /// The lost ticks of this stream that were left out.
     lost_elsewhere: u64,
+    /// The CPUs whose latest event was left out.
+    silenced: FxHashSet<u32>,
 }
 
 impl<'a> Sieve<'a> {
@@ -35,6 +40,24 @@ impl<'a> Sieve<'a> {
             names,
             last_time_ns: None,
             lost_elsewhere: 0,
+            silenced: FxHashSet::default(),
+        }
+    }
+
+    /// A gap takes the place of those that are left out.
+    fn event(&mut self, trace: Trace<'_>) {
+        let (selection, cpu) = (self.selection, trace.cpu);
+        // Events may come before the first sample, from which times count.
+        let elapsed = self.summary.since_origin(trace.time_ns).unwrap_or(0);
+        let is_in_time = selection.time.is_none_or(|it| (it.start..it.end).contains(&elapsed))
+            && selection.section.is_none_or(|id| id == u64::from(self.section.id));
+        let is_on_cpu = selection.admits_cpu(Some(cpu));
+        if is_in_time && is_on_cpu {
+            self.silenced.remove(&cpu);
+            self.next.record(Record::Trace(trace));
+        } else if self.silenced.insert(cpu) {
+            let lost = is_on_cpu.then_some(0);
+            self.next.record(Record::TraceGap(TraceGap { cpu: Some(cpu), lost }));
         }
     }
 
@@ -92,6 +115,14 @@ impl Sink for Sieve<'_> {
             Record::End(totals) => {
                 let lost = totals.lost.saturating_sub(std::mem::take(&mut self.lost_elsewhere));
                 return self.next.record(Record::End(Totals { lost, ..totals }));
+            }
+            Record::Trace(trace) => return self.event(trace),
+            Record::TraceGap(gap) if gap.cpu.is_some_and(|it| self.silenced.contains(&it)) => {
+                return;
+            }
+            Record::Restart => {
+                self.silenced.clear();
+                return self.next.record(record);
             }
             Record::Bin(bin) => {
                 self.admits(&Sample::default()) && self.selection.admits_place(bin.cpu, bin.space)

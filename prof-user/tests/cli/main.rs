@@ -21,6 +21,7 @@ mod live;
 mod native;
 mod perf;
 mod program;
+mod schedule;
 mod several;
 mod shared_console;
 mod stacks;

@@ -208,7 +208,8 @@ fn lost_ticks_stand_under_their_task_where_that_is_known() {
         stacks(&run.select(&Selection { idle: Idle::Hide, ..Default::default() })),
         all[1..]
     );
-    let table = text(|to| ps::write(&profile, true, to));
+    let table =
+        text(|to| ps::Table::new(&profile, None, &Selection::default()).unwrap().write_text(to));
     assert_has(&table, &["70000  35.00  85.00     T hog", "30000  15.00 100.00     T [lost]"]);
     // All of the 45% that were lost might have been in `work` too.
     let report = json(&profile);
@@ -251,7 +252,10 @@ fn interrupt_time_is_neither_idle_time_nor_the_preempted_task_s() {
     ];
     assert_eq!(stacks(&profile), all);
     assert_has(&heading(&profile), &["idle 60.0%, interrupts 20.0%"]);
-    assert_has(&text(|to| ps::write(&profile, true, to)), &[" 20.00  80.00     T [interrupt]"]);
+    assert_has(
+        &text(|to| ps::Table::new(&profile, None, &Selection::default()).unwrap().write_text(to)),
+        &[" 20.00  80.00     T [interrupt]"],
+    );
     assert_eq!(stacks(&run.select(&only("hog"))), all[2..3]);
     assert_eq!(stacks(&run.select(&only("[interrupt]"))), all[..2]);
     let nested = run.select(&Selection { interrupts: Interrupts::Nested, ..only("hog") });

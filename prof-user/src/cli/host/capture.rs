@@ -280,13 +280,26 @@ impl ProfileArgs {
     }
 
     /// Reads the captures, prints their warnings, and fails if they have no events.
-    pub fn load_schedule(&self) -> Result<Schedule> {
+    pub fn load_schedule(&self, is_abridged: bool) -> Result<Schedule> {
         let (mut collector, mut library) = self.collect_with_events(Detail::Timeline)?;
-        let Some(schedule) = collector.schedule(&mut library, &self.selection)? else {
+        let Some(mut schedule) = collector.schedule(&mut library, &self.selection)? else {
             bail!(Schedule::absence(&collector.summary));
         };
         schedule.profile.notices.iter().chain(&schedule.notices).for_each(Notice::print);
+        if is_abridged {
+            schedule.profile.abridge(&self.selection);
+        }
         Ok(schedule)
+    }
+
+    /// The failure of a view that finds none of `what` in a schedule.
+    pub fn nothing_among_events(&self, what: &str) -> Failure {
+        match self.selection.narrows_events() {
+            true => Failure::new(format!("no {what} pass the filters"))
+                .help("prof info and prof ps show what there is to choose from"),
+            false => Failure::new(format!("the capture's events tell of no {what}"))
+                .help("prof dump shows the events; let the kernel report those that are missing"),
+        }
     }
 
     /// Reads the captures, prints the warnings that they deserve, and fails if no sample is left.

@@ -9,15 +9,18 @@ mod export;
 mod flamegraph;
 mod html;
 mod info;
+mod latency;
 mod manual;
 mod ps;
 #[cfg(unix)]
 mod qemu;
 mod recv;
 mod report;
+mod tabular;
 #[cfg(feature = "top")]
 mod top;
 mod unwind_table;
+mod waits;
 
 use std::process::ExitCode;
 
@@ -34,6 +37,8 @@ pub enum Command {
     Html(html::Args),
     Annotate(annotate::Args),
     Ps(ps::Args),
+    Waits(waits::Args),
+    Latency(latency::Args),
     #[cfg(feature = "top")]
     Top(top::Args),
     Diff(diff::Args),
@@ -59,6 +64,8 @@ impl Command {
             Self::Annotate(args) => args.run(),
             Self::Dump(args) => args.run(),
             Self::Ps(args) => args.run(),
+            Self::Waits(args) => args.run(),
+            Self::Latency(args) => args.run(),
             #[cfg(feature = "top")]
             Self::Top(args) => args.run(),
             Self::Diff(args) => args.run(),

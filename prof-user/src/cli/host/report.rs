@@ -1,12 +1,10 @@
 //! `prof report`.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
 use super::capture::ProfileArgs;
+use super::tabular::TabularArgs;
 use crate::model::{Detail, Selection, percent};
-use crate::output::{Content, Output};
 use crate::render::view::report::Report;
 use crate::render::view::rows::{self, By};
 use crate::render::view::tree::{self, Direction};
@@ -40,15 +38,8 @@ pub struct Args {
     /// Show each share's 95% confidence interval
     #[arg(long)]
     confidence: bool,
-    /// Write JSON
-    #[arg(long, conflicts_with = "csv")]
-    json: bool,
-    /// Write comma-separated values
-    #[arg(long)]
-    csv: bool,
-    /// Write to this file instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    form: TabularArgs,
     #[command(flatten)]
     profile: ProfileArgs,
 }
@@ -60,12 +51,11 @@ pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let content = if self.json { Content::Json } else { Content::Text };
-        let mut output = Output::create(self.output.as_deref(), content, &self.profile.paths())?;
+        let mut output = self.form.open(&self.profile.paths())?;
         let needs_lines = matches!(self.by, By::Line | By::File);
         let detail = if needs_lines { Detail::Stacks } else { Detail::Functions };
         let mut profile = self.profile.load(detail)?;
-        let (is_for_people, selection) = (!self.json && !self.csv, &self.profile.selection);
+        let (is_for_people, selection) = (self.form.is_for_people(), &self.profile.selection);
         if is_for_people {
             // A function that was asked for must not be hidden inside [profiler].
             let profiler_frames = selection.profiler_frames || self.function.is_some();
@@ -84,9 +74,9 @@ impl Args {
         rows.retain(|row| percent(row.total, ticks) >= self.min_percent.unwrap_or(0.0));
         rows.truncate(self.limit.unwrap_or(usize::MAX));
         let report = Report::new(&profile, &rows, self.by);
-        if self.json {
+        if self.form.json {
             report.write_json(&mut output)?;
-        } else if self.csv {
+        } else if self.form.csv {
             report.write_csv(self.confidence, self.tree.is_some(), &mut output)?;
         } else {
             let name = self.profile.capture.name();

@@ -4,10 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::capture::Space;
 use crate::model::tables::is_profiler;
-use crate::model::{
-    Function, FunctionKind, Interrupts, Line, Location, LocationId, Module, Profile, Selection,
-    marker,
-};
+use crate::model::{Function, Interrupts, Location, LocationId, Profile, Selection, marker};
 
 pub fn fold(profile: &mut Profile, selection: &Selection) {
     // A handler on top of the profiler's frames would be taken for its work.
@@ -22,7 +19,7 @@ pub fn fold(profile: &mut Profile, selection: &Selection) {
     if !is_own.contains(&true) {
         return;
     }
-    let line = add_marker(profile);
+    let line = profile.marker_line(marker::PROFILER);
     let mut replaced: FxHashMap<LocationId, LocationId> = FxHashMap::default();
     for id in 0..profile.locations.len() {
         let Location { module, address, ref symbol, ref lines } = profile.locations[id];
@@ -51,16 +48,4 @@ pub fn fold(profile: &mut Profile, selection: &Selection) {
         folded.reverse();
         *stack = folded.into();
     }
-}
-
-fn add_marker(profile: &mut Profile) -> Line {
-    let (space, kind) = (Space::Kernel, FunctionKind::Marker);
-    profile.modules.push(Module { name: String::new(), space, image: None });
-    profile.functions.push(Function::new(
-        marker::PROFILER.into(),
-        profile.modules.len() - 1,
-        space,
-        kind,
-    ));
-    Line { function: profile.functions.len() - 1, file: None, number: None }
 }

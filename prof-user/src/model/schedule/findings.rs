@@ -105,15 +105,13 @@ impl Schedule {
     fn finding_in(&self, latency: &Latency) -> Finding {
         let (worst, name) = (latency.worst(), self.name_of_subject(latency.subject));
         let length = duration(worst.during.ns());
-        let (kind, mut text) = match (latency.deadlines, worst.deadline_ns()) {
-            (Some(all), Some(deadline)) => (
+        let (kind, mut text) = match worst.deadline_ns() {
+            Some(deadline) => (
                 FindingKind::MissedDeadline,
                 format!(
-                    "{name} {} {length}, and its deadline is {}. It missed {} of {}.",
+                    "{name} {} {length}, and its deadline is {}.",
                     if worst.is_whole { "took" } else { "had not ended after" },
                     duration(deadline),
-                    all.missed,
-                    counted(all.met + all.missed, "deadline"),
                 ),
             ),
             _ => {
@@ -136,6 +134,10 @@ impl Schedule {
                     format!(" For {ns} of that{usual}, {who} ran{}.", self.place_of(cause))
                 }
             };
+        }
+        if let Some(all) = latency.deadlines {
+            let deadlines = counted(all.met + all.missed, "deadline");
+            text += &format!(" It missed {} of {deadlines}.", all.missed);
         }
         Finding { kind, subject: latency.subject, during: worst.during, cause, text }
     }

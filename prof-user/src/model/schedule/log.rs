@@ -119,6 +119,19 @@ pub(super) struct Stream {
     is_ended: bool,
 }
 
+impl Stream {
+    fn note_gap(&mut self, lane: usize, lost: Option<u64>) {
+        let lane = &mut self.lanes[lane];
+        // A CPU tells of a new session with its first event in it. The first to do so speaks for
+        // all, since one that stays silent has stopped too.
+        let is_new_session =
+            lost == Some(0) && !lane.events.is_empty() && lane.shared_gaps == self.shared_gaps;
+        self.shared_gaps[0] += u64::from(is_new_session);
+        lane.catch_up(self.shared_gaps);
+        lane.push_gap(What::gap(lost));
+    }
+}
+
 /// Where a wait began. A stack with a user part needs the task, for its mappings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(in crate::model) struct RawSite {
@@ -259,7 +272,7 @@ impl Log {
             None => self.open.shared_gaps[usize::from(lost != Some(0))] += 1,
             Some(cpu) => {
                 if let Some(lane) = self.lane(cpu) {
-                    self.open.lanes[lane].push_gap(What::gap(lost));
+                    self.open.note_gap(lane, lost);
                 }
             }
         }

@@ -15,6 +15,7 @@ mod inversions;
 mod latency;
 mod log;
 mod lookup;
+mod off_cpu;
 mod replay;
 mod times;
 

@@ -112,6 +112,28 @@ pub fn write(
     style: &Style,
     output: &mut dyn Write,
 ) -> io::Result<()> {
+    let subtitle = format!("{} of {}", counted(profile.samples(), "sample"), profile.title());
+    write_with(profile, style, options(style, name, &subtitle), output)
+}
+
+/// Draws what [`Schedule::into_off_cpu`](crate::model::schedule::Schedule::into_off_cpu) gives.
+pub fn write_off_cpu(
+    profile: &Profile,
+    name: &str,
+    style: &Style,
+    output: &mut dyn Write,
+) -> io::Result<()> {
+    let mut options = options(style, name, "time off the CPU: blocked, or ready and not running");
+    "us".clone_into(&mut options.count_name);
+    write_with(profile, style, options, output)
+}
+
+fn write_with(
+    profile: &Profile,
+    style: &Style,
+    options: Options<'_>,
+    output: &mut dyn Write,
+) -> io::Result<()> {
     let stacks = stacks(profile, style);
     let (palette, mut colours) = (Palette::of(profile), PaletteMap::default());
     for (function, &own) in profile.functions.iter().zip(&palette.colours) {
@@ -122,8 +144,7 @@ pub fn write(
             colours.insert(frame, colour(grey(frame)));
         }
     }
-    let subtitle = format!("{} of {}", counted(profile.samples(), "sample"), profile.title());
-    let mut options = options(style, name, &subtitle);
+    let mut options: Options<'_> = options;
     options.palette_map = Some(&mut colours);
     let lines: Vec<String> =
         stacks.iter().map(|(stack, ticks)| format!("{stack} {ticks}")).collect();

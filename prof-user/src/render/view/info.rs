@@ -70,6 +70,8 @@ pub fn write_json(summary: &Summary, output: &mut dyn Write) -> io::Result<()> {
         "delivered": totals.map(|totals| totals.delivered),
         "filtered": totals.map(|totals| totals.filtered),
         "drained": totals.map(|totals| totals.drained),
+        "trace_events": summary.trace_events,
+        "lost_events": summary.lost_events,
         "bins": summary.bins,
         "task_records": summary.task_records,
         "mapping_records": summary.mapping_records,
@@ -139,6 +141,9 @@ pub fn write_text(summary: &Summary, output: &mut dyn Write) -> io::Result<()> {
         format!("{taken} = {delivered} delivered + {lost} lost + {filtered} filtered{drained}")
     });
     line("taken", account)?;
+    let Summary { trace_events, lost_events, .. } = *summary;
+    let events = format!("{trace_events}, and {lost_events} lost");
+    line("trace events", (trace_events > 0 || lost_events > 0).then_some(events))?;
     line("bins", unless_zero(summary.bins))?;
     line("task records", unless_zero(summary.task_records))?;
     line("mappings", unless_zero(summary.mapping_records))?;

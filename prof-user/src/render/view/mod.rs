@@ -10,6 +10,7 @@ pub mod palette;
 pub mod ps;
 pub mod report;
 pub mod rows;
+pub mod schedule;
 #[cfg(feature = "top")]
 pub mod screen;
 pub mod statistics;

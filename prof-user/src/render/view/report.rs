@@ -254,7 +254,7 @@ fn write_pair(first: &str, second: &str, output: &mut dyn Write) -> io::Result<(
 }
 
 /// A spreadsheet would run a cell that starts like a formula.
-fn csv_text(text: &str) -> String {
+pub(super) fn csv_text(text: &str) -> String {
     let quote = if text.starts_with(['=', '+', '-', '@']) { "'" } else { "" };
     format!("{quote}{}", printable(text))
 }
