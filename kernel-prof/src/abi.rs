@@ -82,6 +82,8 @@ bitflags! {
         const STOP_ON_CLOSE = 8;
         /// Record trace events too. Only the native stream carries them.
         const TRACE = 16;
+        /// A flight recorder: the newest samples overwrite the oldest, and are read after the stop.
+        const OVERWRITE = 32;
     }
 
     /// The fields of a sample in the LiteOS stream (its `sampleType`).

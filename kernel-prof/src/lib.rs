@@ -75,7 +75,7 @@ mod profiler;
 mod device;
 
 pub use device::{Device, Handle, Node};
-pub use drain::Stats;
+pub use drain::{Remains, Stats};
 pub use error::Error;
 pub use kernel::{
     Arch, Context, Counter, CounterUnit, Event, Hardware, Histogram, Kernel, Leaving, Mapping,

@@ -1,5 +1,7 @@
 //! The profiler's front. It owns the parts, and hands each stage only what it needs.
 
+mod flight;
+
 use core::mem::offset_of;
 
 use crate::capture::{self, Registrar, Sampler, Spaces};
@@ -10,7 +12,7 @@ use crate::kernel::{Event, Kernel, Mapping, Registers, Software, Task};
 use crate::session::{self, Config, Control, Session, Summary};
 use crate::store::settings::{Run, Source};
 use crate::store::{Memory, Storage, Store};
-use crate::sync::{Lock, lock};
+use crate::sync::{Hook, Lock, lock};
 use crate::tracer::Tracer;
 use crate::walk;
 
@@ -47,7 +49,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// A stopped profiler on a [`RawMemory`](crate::RawMemory).
     pub const fn with_memory(kernel: K, memory: S) -> Self {
         let (control, outlet) = (Lock::new(Control::new()), Outlet::new());
-        let sampler = Sampler { kernel, store: Store::new(memory) };
+        let sampler = Sampler { kernel, store: Store::new(memory), overwrite: Hook::new() };
         Self { outlet, control, spaces: Spaces::new(), sampler }
     }
 
@@ -83,6 +85,13 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     pub(crate) fn session(&self) -> Result<Session<'_, K, S>, Error> {
         let control = lock(&self.control, self.store().memory.cpus())?;
         Ok(Session { kernel: self.kernel(), store: self.store(), outlet: &self.outlet, control })
+    }
+
+    /// The same, and links the flight recorder.
+    #[inline(always)]
+    pub(crate) fn overwriting_session(&self) -> Result<Session<'_, K, S>, Error> {
+        self.sampler.expect_overwriting();
+        self.session()
     }
 
     #[inline(always)]
@@ -219,7 +228,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// background session starts again. A reader at work first completes its frame.
     ///
     /// # Errors
-    /// Only [`Error::Contended`].
+    /// [`Error::Contended`], or [`Error::Busy`] while a flight recorder runs.
     pub fn drain(&self) -> Result<(), Error> {
         self.session()?.discard()
     }
@@ -322,8 +331,11 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// session goes on, and a new stream follows.
     ///
     /// # Errors
-    /// None in this version.
+    /// [`Error::Busy`] while a flight recorder runs.
     pub fn finish(&self) -> Result<(), Error> {
+        if self.store().settings.is_overwriting() {
+            return Err(Error::Busy);
+        }
         self.outlet.end_stream(self.kernel(), self.store());
         Ok(())
     }

@@ -11,6 +11,7 @@
 mod argument;
 mod device;
 mod entry;
+mod flight;
 mod kernel;
 /// cbindgen:ignore
 mod memory;

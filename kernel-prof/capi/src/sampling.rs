@@ -231,6 +231,9 @@ pub struct kernel_prof_config {
     pub process_count: usize,
 }
 
+/// cbindgen:ignore
+const FOR_THE_DEVICE: Options = Options::STOP_ON_CLOSE.union(Options::OVERWRITE);
+
 impl kernel_prof_source {
     fn event(&self) -> Result<Event, Error> {
         match self.event {
@@ -248,14 +251,24 @@ pub unsafe extern "C" fn kernel_prof_start(
     config: *const kernel_prof_config,
 ) -> c_int {
     // SAFETY: the crate's contract.
-    status(|| unsafe {
+    status(|| unsafe { start_with(prof, config, CProfiler::start) })
+}
+
+#[inline(always)]
+pub unsafe fn start_with(
+    prof: *mut Instance,
+    config: *const kernel_prof_config,
+    start: impl FnOnce(&CProfiler, &Config<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    // SAFETY: the caller's promise.
+    unsafe {
         let (profiler, asked) = (profiler(prof)?, reference(config)?);
         let sources = array(asked.sources, asked.source_count)?;
         if sources.len() > MAX_EVENTS {
             return Err(Error::BadEventCount);
         }
         let options = Options::from_bits(asked.options);
-        let options = options.filter(|options| !options.contains(Options::STOP_ON_CLOSE));
+        let options = options.filter(|options| !options.intersects(FOR_THE_DEVICE));
         let lists =
             [array(asked.tasks, asked.task_count)?, array(asked.processes, asked.process_count)?];
         let options = options.ok_or(Error::Invalid)?;
@@ -263,8 +276,8 @@ pub unsafe extern "C" fn kernel_prof_start(
         for source in sources {
             config.add(source.event()?, source.period);
         }
-        profiler.start(&config)
-    })
+        start(profiler, &config)
+    }
 }
 
 /// Stops the session, if one is running. Once it has succeeded no sample is under way, but for one

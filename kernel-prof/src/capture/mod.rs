@@ -3,6 +3,7 @@
 //! Nothing here locks, waits, allocates, panics or faults.
 
 mod interval;
+mod overwrite;
 mod pressure;
 mod sampler;
 mod spaces;

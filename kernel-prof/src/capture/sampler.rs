@@ -5,13 +5,14 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::fence;
 
 use super::interval::lateness;
+use super::overwrite::Overwrite;
 use super::pressure::Pressure;
 use super::tasks;
 use crate::kernel::{Kernel, Registers};
 use crate::store::record::{Draft, Flags};
 use crate::store::settings::{Mode, Source};
 use crate::store::{Cpu, Lane, Place, Storage, Store};
-use crate::sync::{HAS_SWAP, Word};
+use crate::sync::{HAS_SWAP, Hook, Word};
 use crate::walk;
 use crate::walk::table::Guide;
 
@@ -28,6 +29,8 @@ const FIRST_EVENT: u32 = 1;
 pub(crate) struct Sampler<K, S> {
     pub(crate) kernel: K,
     pub(crate) store: Store<S>,
+    /// Set by the start of a flight recorder.
+    pub(crate) overwrite: Hook<Overwrite<K, S>>,
 }
 
 impl<K: Kernel, S: Storage> Sampler<K, S> {
@@ -122,7 +125,7 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
 
     #[cfg_attr(target_pointer_width = "64", inline(never))]
     fn store_sample(&self, cpu: &Cpu, registers: &Registers, flags: Flags, is_plain: bool) {
-        if is_plain || self.screen(cpu, registers.pc, registers.user, flags) {
+        if is_plain || self.screen(cpu, registers, flags) {
             let outcome = match self.write(cpu, registers, flags, Place::Head) {
                 Outcome::NO_ROOM => self.write(cpu, registers, flags, Place::Start),
                 outcome => outcome,
@@ -133,7 +136,13 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
 
     /// Writes a sample into the ring, if it fits at this place.
     #[inline(never)]
-    fn write(&self, cpu: &Cpu, registers: &Registers, flags: Flags, place: Place) -> Outcome {
+    pub(super) fn write(
+        &self,
+        cpu: &Cpu,
+        registers: &Registers,
+        flags: Flags,
+        place: Place,
+    ) -> Outcome {
         let lane = self.store.memory.lane_of(cpu);
         let Some((start, room)) = lane.ring().room(place) else { return Outcome::NO_ROOM };
         let Some(draft) = self.begin_record(cpu, room, flags) else { return Outcome::NO_ROOM };
@@ -205,22 +214,25 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         }
     }
 
-    /// Deals with a sample that is filtered out, goes to a histogram or meets a filling ring, and
-    /// says whether it is still to be stored.
+    /// Deals with a sample that is filtered out, goes to a histogram or a flight recorder, or meets
+    /// a filling ring, and says whether it is still to be stored.
     #[cold]
     #[inline(never)]
-    fn screen(&self, cpu: &Cpu, pc: usize, is_user: bool, flags: Flags) -> bool {
+    fn screen(&self, cpu: &Cpu, registers: &Registers, flags: Flags) -> bool {
         let lane = self.store.memory.lane_of(cpu);
         let mode = self.store.settings.mode();
         if mode.contains(Mode::FILTERED) && !tasks::is_sampled(&self.store, &self.kernel.task()) {
             cpu.filtered.add(1);
         } else if mode.contains(Mode::HISTOGRAM) {
-            let histograms = if is_user { &[] } else { self.kernel.histograms(self.kernel.cpu()) };
-            match histograms.iter().find_map(|histogram| histogram.count(pc)) {
+            let histograms =
+                if registers.user { &[] } else { self.kernel.histograms(self.kernel.cpu()) };
+            match histograms.iter().find_map(|histogram| histogram.count(registers.pc)) {
                 Some(true) => cpu.binned.add(1),
                 Some(false) => cpu.lost.add(1),
                 None => cpu.filtered.add(1),
             }
+        } else if mode.contains(Mode::OVERWRITING) {
+            self.overwrite.get().inspect(|write| write(self, cpu, registers, flags));
         } else if flags.has_missed_ticks() || !Pressure(&lane).skips() {
             // A tick that stands for missed ones is never skipped: no neighbour could stand for it.
             if Pressure(&lane).close_gap() {
@@ -256,10 +268,10 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
 /// What became of a write: one of the constants, or the length of a sample that left the ring at
 /// least half full.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Outcome(usize);
+pub(super) struct Outcome(usize);
 
 impl Outcome {
-    const NO_ROOM: Self = Self(0);
+    pub(super) const NO_ROOM: Self = Self(0);
     const STORED: Self = Self(usize::MAX);
 }
 

@@ -8,6 +8,8 @@ use crate::store::EventSpec;
 pub(super) enum Command {
     /// A request and its value.
     Ioctl(u32, u32),
+    /// Starts a flight recorder with this section id.
+    Overwrite(u32),
     Configure(Config<'static>),
 }
 
@@ -16,6 +18,10 @@ impl Command {
         let mut words = str::from_utf8(line).map_err(|_| Error::Invalid)?.split_ascii_whitespace();
         let (request, value) = match words.next().ok_or(Error::Invalid)? {
             "start" => (abi::START, words.next().map_or(Ok(0), number)?),
+            "overwrite" => {
+                let id = words.next().map_or(Ok(0), number)?;
+                return words.next().map_or(Ok(Self::Overwrite(id)), |_| Err(Error::Invalid));
+            }
             "stop" => (abi::STOP, 0),
             "drain" => (abi::DRAIN, 0),
             "finish" => (abi::FINISH, 0),

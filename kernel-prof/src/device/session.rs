@@ -42,7 +42,7 @@ impl Settings {
 
 impl<K: Kernel, S: Storage> Device<K, S> {
     /// Takes a [`ConfigAttr`](crate::abi::ConfigAttr) for the next start. `/dev/prof` also takes the
-    /// lines `start`, `start ID`, `stop`, `drain`, `finish`, `format NAME` and
+    /// lines `start`, `start ID`, `overwrite`, `overwrite ID`, `stop`, `drain`, `finish`, `format NAME` and
     /// `events NAME PERIOD...`, for kernels that have no ioctl.
     ///
     /// Gives what `write` returns: the byte count, but on `/dev/perf` 0, as LiteOS does.
@@ -67,6 +67,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
     fn obey(&self, handle: &Handle, line: &[u8]) -> Result<(), Error> {
         match Command::parse(line)? {
             Command::Ioctl(request, value) => self.ioctl(handle, request, value as usize, &mut []),
+            Command::Overwrite(id) => self.start_session(handle, id, true),
             Command::Configure(config) => self.configure(handle, Ok(Stored::of(config))),
         }
     }
@@ -82,14 +83,23 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         Ok(())
     }
 
-    pub(super) fn start_session(&self, handle: &Handle, id: u32) -> Result<(), Error> {
+    pub(super) fn start_session(
+        &self,
+        handle: &Handle,
+        id: u32,
+        overwrites: bool,
+    ) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
-        let mut session = self.session()?;
+        let mut session = self.overwriting_session()?;
         let periods = self.kernel().periods();
         let default = Config::timed(DEFAULT_PERIOD_US.max(*periods.start()).min(*periods.end()));
         let config = settings.config().unwrap_or(default).with_options(handle.options());
         let keeps_oldest = matches!(handle.format(), Format::Astral | Format::LiteOs);
-        session.start(&Config { keeps_oldest, ..config.section(id) })?;
+        let config = Config { keeps_oldest, ..config.section(id) };
+        match overwrites || handle.options().contains(Options::OVERWRITE) {
+            true => session.start_overwriting(&config)?,
+            false => session.start(&config)?,
+        }
         if handle.options().contains(Options::STOP_ON_CLOSE) {
             settings.tie = (handle.id, session.number());
         }

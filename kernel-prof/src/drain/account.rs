@@ -24,7 +24,7 @@ pub struct Stats {
     pub lost: u64,
     /// Left out by an allow-list, a histogram's range, or a format that cannot show them.
     pub filtered: u64,
-    /// Discarded unread.
+    /// Discarded unread, or overwritten by a flight recorder.
     pub drained: u64,
     /// Samples of user code since the last drain, whether they were stored or not.
     pub user_hits: u64,
@@ -37,6 +37,8 @@ pub(crate) fn stats<K: Kernel, S: Storage>(kernel: &K, store: &Store<S>) -> Stat
     let account = &store.account;
     let (delivered, drained) = (account.delivered.get(), account.drained.get());
     let left_out = account.left_out.get();
+    let drained =
+        store.lanes().fold(drained, |sum, (_, lane)| sum.wrapping_add(lane.cpu.overwritten.get()));
     let totals = totals(kernel, store, store.settings.strays.get(), |_, _, _| {});
     let gone = delivered.wrapping_add(drained).wrapping_add(left_out);
     let [user_hits, kernel_hits] = &store.settings.hits_at_drain;

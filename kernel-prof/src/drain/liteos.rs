@@ -84,8 +84,8 @@ impl LiteOs {
                 if record.is(Kind::Section) {
                     record.read_section(&mut section);
                     queued += if number == 0 { size_of::<SectionHeader>() } else { 0 };
-                } else if let (None, Some((sample, stack))) =
-                    (record.missing(), record.sample(number))
+                } else if let Some((sample, stack)) =
+                    record.sample(number).filter(|_| record.is_sample())
                 {
                     write_sample(&sample, stack, &section, &mut |part| queued += part.len());
                 }

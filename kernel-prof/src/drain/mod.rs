@@ -11,6 +11,7 @@ mod liteos;
 mod losses;
 mod native;
 mod queue;
+mod remains;
 mod trace;
 
 pub use account::Stats;
@@ -20,11 +21,12 @@ pub(crate) use native::{FRAME_BYTES, Progress};
 use native::{Stream, WriteDetail};
 use queue::{Cursor, Item, Queue};
 pub(crate) use trace::TRACE_READER;
+pub use remains::Remains;
 
 use crate::error::Error;
 use crate::format::{Form, Frame};
 use crate::kernel::Kernel;
-use crate::store::{Storage, Store};
+use crate::store::{Section, Storage, Store};
 use crate::sync::{Guard, Hook, Lock, lock};
 
 /// The state of the one consumer of every ring.
@@ -159,6 +161,9 @@ impl<K: Kernel, S: Storage> Drain<'_, K, S> {
     /// Writes a frame, if one is due.
     #[inline]
     pub(crate) fn write_native(&mut self, frame: &mut Frame<'_>) -> Progress {
+        if self.store.settings.is_overwriting() {
+            return Progress::Waiting;
+        }
         let Reader { stream, cursor } = &mut *self.reader;
         self.store.settings.keeps_oldest.set(0);
         let (kernel, queue) = (self.kernel, Queue { store: self.store, cursor });
@@ -169,19 +174,23 @@ impl<K: Kernel, S: Storage> Drain<'_, K, S> {
     /// Writes Astral's next record, if there is one.
     pub(crate) fn write_astral(&mut self, out: &mut dyn FnMut(&[u8])) {
         self.store.settings.keeps_oldest.set(1);
-        astral::write(&mut self.queue(), out);
+        if !self.store.settings.is_overwriting() {
+            astral::write(&mut self.queue(), out);
+        }
     }
 
     /// Writes LiteOS's next header or sample, if there is one.
     pub(crate) fn write_liteos(&mut self, state: &mut LiteOs, out: &mut dyn FnMut(&[u8])) {
         self.store.settings.keeps_oldest.set(1);
-        state.write(&mut self.queue(), out);
+        if !self.store.settings.is_overwriting() {
+            state.write(&mut self.queue(), out);
+        }
     }
 
     /// Has LiteOS's stream leave out samples evenly, so that all that is queued takes `bytes`.
     /// Says whether it has to.
     pub(crate) fn fit_liteos(&mut self, state: &mut LiteOs, bytes: usize) -> bool {
-        state.fit(&self.queue(), bytes)
+        !self.store.settings.is_overwriting() && state.fit(&self.queue(), bytes)
     }
 
     /// Counts the samples that were last written as delivered.
@@ -201,6 +210,13 @@ impl<K: Kernel, S: Storage> Drain<'_, K, S> {
     pub(crate) fn restart(&mut self) {
         self.reader.stream.close();
         self.reader.cursor.is_bounded = false;
+    }
+
+    /// For a flight recorder, whose rings do not mark the start of their section.
+    #[inline]
+    pub(crate) fn expect_section(&mut self, section: &Section) {
+        self.reader.cursor.section.set(section.words().iter().copied());
+        self.reader.cursor.owes_end = true;
     }
 
     /// How many discards there have been.

@@ -86,9 +86,11 @@ impl<'a, S: Storage> Queue<'a, S> {
             let lane = memory.lane(number)?;
             let Some((start, words)) = lane.ring().peek() else { continue };
             let (cpu, record, end) = (lane.cpu, Record(words), start + words.len());
-            if let Some(missing) = record.missing() {
-                let is_shared = record.is(Kind::SharedGap);
-                losses::report_gap(cursor, frame.as_deref_mut(), number, cpu, missing, is_shared);
+            if !record.is_sample() {
+                if let Some(missing) = record.missing() {
+                    let (frame, is_shared) = (frame.as_deref_mut(), record.is(Kind::SharedGap));
+                    losses::report_gap(cursor, frame, number, cpu, missing, is_shared);
+                }
                 if !record.is(Kind::Section) {
                     cpu.pop(end);
                     return Some(Item::Gap);

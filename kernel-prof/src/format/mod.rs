@@ -5,6 +5,7 @@
 mod checksum;
 mod frame;
 mod image;
+pub mod memory;
 mod paths;
 pub mod records;
 pub mod sample;
@@ -62,6 +63,8 @@ pub mod kind {
     pub const SUBJECT: u8 = 12;
     pub const TRACE_CPU: u8 = 13;
     pub const TRACE_GAP: u8 = 14;
+    /// A piece of a profiler's memory. It fills a frame, outside any stream.
+    pub const MEMORY: u8 = 32;
 }
 
 pub mod header_flag {
@@ -81,6 +84,7 @@ pub mod section_flag {
     pub const PRESCALED: u32 = 4;
     pub const FIXED_INTERVAL: u32 = 8;
     pub const TRACED: u32 = 16;
+    pub const OVERWRITING: u32 = 32;
 }
 
 pub mod task_flag {

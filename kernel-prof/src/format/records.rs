@@ -163,6 +163,13 @@ impl Frame<'_> {
         self.begin(kind::BIN, &[address, shift.into(), count.into(), flags], 0);
     }
 
+    /// Opens a record with one string, whose `length` bytes the caller writes.
+    #[inline(always)]
+    pub fn begin_bytes(&mut self, kind: u8, numbers: &[u64], length: usize) {
+        self.begin(kind, numbers, 1);
+        self.number(length as u64);
+    }
+
     #[inline(always)]
     pub fn end(&mut self, totals: &Totals) {
         self.begin(kind::END, numbers(totals), 0);

@@ -3,6 +3,7 @@
 mod check;
 mod config;
 mod counters;
+mod overwriting;
 mod summary;
 mod table;
 
@@ -13,7 +14,7 @@ pub(crate) use table::check_table;
 
 use crate::drain::Outlet;
 use crate::error::Error;
-use crate::format::section_flag::{BACKGROUND, FIXED_INTERVAL, HISTOGRAM, TRACED};
+use crate::format::section_flag::{BACKGROUND, FIXED_INTERVAL, HISTOGRAM, OVERWRITING, TRACED};
 use crate::kernel::{CounterUnit, Kernel};
 use crate::store::gate::Wait;
 use crate::store::record::Kind;
@@ -31,8 +32,6 @@ pub(crate) struct Control<K, S> {
     discard_background: Option<Step<K, S>>,
     started_at: u64,
     stopped_at: u64,
-    /// The running or the last session.
-    section: Section,
 }
 
 type Step<K, S> = fn(&mut Session<'_, K, S>) -> Result<(), Error>;
@@ -45,7 +44,6 @@ impl<K, S> Control<K, S> {
             discard_background: None,
             started_at: 0,
             stopped_at: 0,
-            section: Section::new(),
         }
     }
 }
@@ -61,7 +59,14 @@ pub(crate) struct Session<'a, K, S> {
 impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
     /// The number of the running or the last session.
     pub(crate) fn number(&self) -> u32 {
-        self.control.section.number
+        self.section().number
+    }
+
+    /// The running or the last session. It lies in the block, where a dump shows it.
+    #[inline(always)]
+    fn section(&self) -> &Section {
+        // SAFETY: we hold the control lock, and write it only through `&mut self`.
+        unsafe { &*self.store.memory.block().section.get() }
     }
 
     /// Whether a start would be refused for what it asks, or because a session runs. Gives the
@@ -108,11 +113,14 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
             return Err(Error::NoRoom);
         }
 
-        let control = &mut *self.control;
-        let number = control.section.number.wrapping_add(1).max(1);
-        control.section.set(section.words().iter().copied());
-        (control.section.number, control.counts_only) = (number, config.counts_only);
-        control.started_at = self.kernel.now();
+        let block = self.store.memory.block();
+        block.describe(self.kernel, &self.store.memory);
+        // SAFETY: we hold the control lock, and `&mut self` shows that `section` has lent nothing.
+        let own = unsafe { &mut *block.section.get() };
+        let number = own.number.wrapping_add(1).max(1);
+        own.set(section.words().iter().copied());
+        (own.number, self.control.counts_only) = (number, config.counts_only);
+        self.control.started_at = self.kernel.now();
         settings.holds_background.set(section.has(BACKGROUND).into());
         if stores {
             self.open_section();
@@ -140,7 +148,7 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
     /// Marks the section's start in every ring.
     #[inline]
     fn open_section(&self) {
-        let (section, settings) = (&self.control.section, &self.store.settings);
+        let (section, settings) = (self.section(), &self.store.settings);
         // Readers see these through the Release that pushes the record. If it came first, they
         // could take the new section for one that has already stopped.
         if section.has(HISTOGRAM) {
@@ -148,8 +156,10 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         }
         settings.set_run(if section.has(BACKGROUND) { Run::Background } else { Run::Sampling });
         for (_, lane) in self.store.lanes() {
-            lane.push_gap(Kind::Section, section.words(), true);
+            // A flight recorder would overwrite it in some rings and not in others.
+            lane.push_gap(Kind::Section, section.words(), !section.has(OVERWRITING));
         }
+        self.store.memory.block().confirm(section);
     }
 
     /// Hands the interrupt its settings, and starts the sources.
@@ -167,6 +177,7 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         settings.set_interval(timer.unwrap_or(DEFAULT_PERIOD_US), section.has(FIXED_INTERVAL));
         let mut mode = Mode::empty();
         mode.set(Mode::COUNT_ONLY, config.counts_only);
+        mode.set(Mode::OVERWRITING, section.has(OVERWRITING));
         mode.set(Mode::HISTOGRAM, section.has(HISTOGRAM));
         mode.set(Mode::FILTERED, config.tasks.len() + config.processes.len() != 0);
         self.set_traced(if section.has(TRACED) { self.number() } else { 0 });
@@ -264,6 +275,9 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
 
     /// Discards what is unread. If nothing runs, the background session starts again.
     pub(crate) fn discard(&mut self) -> Result<(), Error> {
+        if self.store.settings.is_overwriting() {
+            return Err(Error::Busy);
+        }
         self.outlet.discard(self.kernel, self.store);
         if self.store.settings.run() != Run::Stopped {
             return Ok(());
@@ -285,7 +299,7 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         Summary {
             kernel: self.kernel,
             store: self.store,
-            section: self.control.section,
+            section: *self.section(),
             counts_only: self.control.counts_only,
             elapsed_ticks: end.wrapping_sub(self.control.started_at),
         }

@@ -1,9 +1,12 @@
 //! One CPU's share of the profiler.
 
+use core::mem::offset_of;
+
 use super::gate::Gate;
 use super::record::{self, Kind, Missing, Record};
 use super::ring::{Place, Ring};
 use crate::abi::MAX_EVENTS;
+use crate::format::memory::Places;
 use crate::sync::{Wide, Word};
 
 /// For how many tasks at once a CPU counts lost samples apart.
@@ -52,6 +55,8 @@ pub struct Cpu {
     pub(crate) counts: [Word; MAX_EVENTS],
 
     pub(crate) losers: [Loser; LOSERS],
+    /// Samples that a flight recorder has freed. They count as consumed too.
+    pub(crate) overwritten: Word,
 }
 
 /// The ticks since the last sample that was stored, while a ring is short of room.
@@ -93,6 +98,23 @@ impl Loser {
 }
 
 impl Cpu {
+    /// A dump says where these are, so they may move.
+    pub(super) const PLACES: Places = {
+        const fn place(offset: usize) -> u8 {
+            (offset / size_of::<Word>()) as u8
+        }
+        Places {
+            head: place(offset_of!(Self, head)),
+            tail: place(offset_of!(Self, tail)),
+            stored: place(offset_of!(Self, stored)),
+            consumed: place(offset_of!(Self, consumed)),
+            lost: place(offset_of!(Self, lost)),
+            reported_lost: place(offset_of!(Self, reported_lost)),
+            rule_words: place(offset_of!(Self, rule_words)),
+            random: place(offset_of!(Self, random)),
+        }
+    };
+
     /// Frees the ring's records up to `position`. Consumer only.
     #[inline(always)]
     pub(crate) fn pop(&self, position: usize) {

@@ -4,6 +4,7 @@ use core::mem::MaybeUninit;
 use core::slice;
 
 use super::allowed::AllowedIds;
+use super::block::Block;
 use super::cpu::{Cpu, Lane};
 use super::tasks::{DetailSlot, TaskSlot};
 use crate::format::{MAX_PATH_SLOTS, PathSlot};
@@ -23,6 +24,11 @@ pub trait Parts {
     fn lane_of<'a>(&'a self, cpu: &'a Cpu) -> Lane<'a>;
     #[doc(hidden)]
     fn tables(&self) -> Tables<'_>;
+    #[doc(hidden)]
+    fn block(&self) -> &Block;
+    /// The words from one lane to the next, and those of a ring.
+    #[doc(hidden)]
+    fn lane_words(&self) -> [usize; 2];
 }
 
 #[derive(Clone, Copy)]
@@ -86,20 +92,23 @@ impl Sizes {
         let tables = self.tasks * (size_of::<TaskSlot>() + size_of::<AllowedIds>())
             + self.mappings * size_of::<DetailSlot>()
             + self.paths * size_of::<PathSlot>();
-        lanes.checked_add(tables + LINE - 1)
+        lanes.checked_add(size_of::<Block>() + tables + LINE - 1)
     }
 }
 
 /// A cache line: no two CPUs write the same one while sampling.
 const LINE: usize = 64;
 
-#[repr(C, align(64))]
+/// A small machine saves the padding, which would guard only the last words of a ring.
+#[repr(C)]
+#[cfg_attr(target_pointer_width = "64", repr(align(64)))]
 struct OwnLane<const RING_WORDS: usize> {
     cpu: Cpu,
     words: [Word; RING_WORDS],
 }
 
 /// Memory inside the profiler's `static`. The parameters are the fields of [`Sizes`].
+#[repr(C)]
 pub struct Memory<
     const CPUS: usize,
     const RING_WORDS: usize,
@@ -108,10 +117,11 @@ pub struct Memory<
     const MAPPINGS: usize = 0,
 > {
     lanes: [OwnLane<RING_WORDS>; CPUS],
-    paths: [PathSlot; PATHS],
+    block: Block,
     tasks: [TaskSlot; TASKS],
-    allowed: [AllowedIds; TASKS],
     details: [DetailSlot; MAPPINGS],
+    allowed: [AllowedIds; TASKS],
+    paths: [PathSlot; PATHS],
 }
 
 impl<const C: usize, const R: usize, const P: usize, const T: usize, const M: usize>
@@ -158,6 +168,16 @@ impl<const C: usize, const R: usize, const P: usize, const T: usize, const M: us
         let Self { paths, tasks, allowed, details, .. } = self;
         Tables { paths, tasks, allowed, details }
     }
+
+    #[inline(always)]
+    fn block(&self) -> &Block {
+        &self.block
+    }
+
+    #[inline(always)]
+    fn lane_words(&self) -> [usize; 2] {
+        [size_of::<OwnLane<R>>() / size_of::<Word>(), R]
+    }
 }
 
 /// # Safety
@@ -177,6 +197,7 @@ pub struct RawMemory<'a> {
     stride: usize,
     ring_words: usize,
     tables: Tables<'a>,
+    block: &'a Block,
 }
 
 impl<'a> RawMemory<'a> {
@@ -187,19 +208,21 @@ impl<'a> RawMemory<'a> {
         let stride = sizes.stride()? / size_of::<Word>();
         let units = (buffer.len() - (LINE - 1)) / size_of::<u32>();
         let mut next = buffer.as_mut_ptr().map_addr(|at| (at + LINE - 1) & !(LINE - 1)).cast();
-        // SAFETY: `Sizes::bytes` covers the padding and these five parts, and the buffer is ours
+        // SAFETY: `Sizes::bytes` covers the padding and these six parts, and the buffer is ours
         // for 'a. They consist of atomic integers, for which zero is valid. All but the last have
         // a word's alignment and a whole number of words, so each starts aligned.
         unsafe {
             <*mut u8>::cast::<u32>(next).write_bytes(0, units);
             let lanes = carve(&mut next, stride * sizes.cpus);
+            let block = carve(&mut next, 1).first()?;
             let tables = Tables {
                 tasks: carve(&mut next, sizes.tasks),
-                allowed: carve(&mut next, sizes.tasks),
                 details: carve(&mut next, sizes.mappings),
+                allowed: carve(&mut next, sizes.tasks),
                 paths: carve(&mut next, sizes.paths),
             };
-            Some(Self { lanes, cpus: sizes.cpus, stride, ring_words: sizes.ring_words, tables })
+            let Sizes { cpus, ring_words, .. } = sizes;
+            Some(Self { lanes, cpus, stride, ring_words, tables, block })
         }
     }
 }
@@ -244,5 +267,15 @@ impl Parts for RawMemory<'_> {
     #[inline(always)]
     fn tables(&self) -> Tables<'_> {
         self.tables
+    }
+
+    #[inline(always)]
+    fn block(&self) -> &Block {
+        self.block
+    }
+
+    #[inline(always)]
+    fn lane_words(&self) -> [usize; 2] {
+        [self.stride, self.ring_words]
     }
 }

@@ -2,6 +2,7 @@
 //! an atomic, and zeroes are a valid start.
 
 mod allowed;
+mod block;
 mod cpu;
 pub(crate) mod gate;
 mod memory;

@@ -7,43 +7,34 @@
 //! sample:  flags, time, [serial, task, [the rest of a wide task id, process]], stack
 //! gap:     kind and skipped ticks, lost
 //! section: kind and skipped ticks, lost, number, id, flags, fields, count, (kind, id, period)...
+//! seal:    kind and a hash of the sample before it
 //! ```
 //!
-//! `lost` is the CPU's running total, which includes the skipped ticks.
+//! `lost` is the CPU's running total, which includes the skipped ticks. Dumps show these records, so
+//! a change needs a new version in [`format::memory`](crate::format::memory).
 
 use super::Section;
-use super::ring::LENGTH_MASK;
+use crate::format::memory::record::*;
+use crate::format::memory::{HASH_SEED, mix};
 use crate::format::sample::Sample;
 use crate::format::{MAX_STACK_WORDS, change};
 use crate::kernel::{Registers, Task};
 use crate::sync::{Wide, Word};
 
-const HAS_KIND: usize = 1 << 9;
-const KIND_MASK: usize = 0x7F << 9;
-const PAYLOAD_SHIFT: u32 = 16;
 pub(crate) const MAX_SKIPPED: usize = 0xFFFF;
 
 /// What a record is, if it is no sample.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
 pub(crate) enum Kind {
     /// Ticks without a sample. The sample before stands for those that were skipped.
-    Gap = 1 << 9,
+    Gap = GAP,
     /// The same, but the sample after stands for half of them.
-    SharedGap = 3 << 9,
+    SharedGap = SHARED_GAP,
     /// A session starts. It also closes the last one's gap.
-    Section = 5 << 9,
+    Section = SECTION,
 }
 
-// The flags of a sample.
-const HAS_TASK: usize = 1 << 10;
-const HAS_PROCESS: usize = 1 << 11;
-/// Two bits: a `Context`, or `IDLE`.
-const ACTIVITY_SHIFT: u32 = 12;
-const IDLE: usize = 3;
-const MASKED: usize = 1 << 14;
-const EVENT_SHIFT: u32 = 15;
-/// Above it: twice the ticks that were missed before this one, plus 1 if it came late.
-const LATENESS_SHIFT: u32 = 18;
 pub(crate) const MAX_MISSED: u32 = u32::MAX >> (LATENESS_SHIFT + 1);
 
 const _: () = assert!(LENGTH_MASK < HAS_KIND && MAX_STACK_WORDS + Draft::MAX_HEADER <= LENGTH_MASK);
@@ -161,6 +152,19 @@ pub(super) fn write(words: &[Word], kind: Kind, gap: Missing, body: &[u32]) {
     }
 }
 
+/// The record of one word that vouches for a sample.
+#[inline(always)]
+pub(crate) fn seal(sample: &[Word]) -> usize {
+    let mut hash = HASH_SEED;
+    for word in sample {
+        hash = mix(hash, word.get() as u32);
+        if Wide::WORDS == 1 {
+            hash = mix(hash, (word.get() as u64 >> 32) as u32);
+        }
+    }
+    (hash as usize) << PAYLOAD_SHIFT | SEAL | 1
+}
+
 /// The ticks before a record that have no sample.
 #[derive(Clone, Copy)]
 pub(crate) struct Missing {
@@ -185,10 +189,15 @@ impl<'a> Record<'a> {
         self.head() & KIND_MASK == kind as usize
     }
 
-    /// `None` for a sample.
+    #[inline(always)]
+    pub(crate) fn is_sample(&self) -> bool {
+        self.head() & HAS_KIND == 0
+    }
+
+    /// `None` for a seal. Not for a sample.
     #[inline(always)]
     pub(crate) fn missing(&self) -> Option<Missing> {
-        let [first, lost] = self.0.first_chunk().filter(|_| self.head() & HAS_KIND != 0)?;
+        let [first, lost] = self.0.first_chunk()?;
         Some(Missing { lost: lost.get(), skipped: first.get() >> PAYLOAD_SHIFT })
     }
 

@@ -6,10 +6,8 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::format::memory::record::LENGTH_MASK;
 use crate::sync::{Atomic, Word};
-
-/// The bits of a record's first word that hold its length.
-pub(crate) const LENGTH_MASK: usize = 0x1FF;
 
 /// Where a record may go. It tries the head first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +40,20 @@ impl<'a, C: Atomic<usize>> Ring<'a, C> {
             }
         };
         Some((start, self.words.get(..end)?.get(start..)?))
+    }
+
+    /// The head if it has `wanted` free words, or else the place with the most; where they start,
+    /// and how many they are. For a producer that also moves the tail, so Relaxed.
+    #[inline]
+    pub(crate) fn best_room(&self, wanted: usize) -> (Place, usize, usize) {
+        let (head, tail) = (self.head.load(Relaxed), self.tail.load(Relaxed));
+        let at_head = if head < tail { tail - 1 } else { self.words.len() }.saturating_sub(head);
+        let at_start = if head < tail { 0 } else { tail.saturating_sub(1) };
+        if at_head >= wanted.min(at_start) {
+            (Place::Head, head, at_head)
+        } else {
+            (Place::Start, 0, at_start)
+        }
     }
 
     /// Publishes a record that has been written into such room, and ends at `position`.

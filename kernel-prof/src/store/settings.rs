@@ -9,6 +9,7 @@ use bitflags::bitflags;
 
 use super::EventSpec;
 use crate::abi::{KIND_SOFTWARE, KIND_TIMED, MAX_EVENTS};
+use crate::format::section_flag;
 use crate::kernel::Software;
 use crate::sync::{Atomic, Word, Word32};
 
@@ -87,6 +88,7 @@ bitflags! {
         const COUNT_ONLY = 1;
         const HISTOGRAM = 2;
         const FILTERED = 4;
+        const OVERWRITING = section_flag::OVERWRITING as usize;
     }
 }
 
@@ -193,6 +195,12 @@ impl Settings {
             2 => Run::Sampling,
             _ => Run::Counting,
         }
+    }
+
+    /// Whether the rings' tails belong to their producers, so that no reader may touch them.
+    #[inline(always)]
+    pub(crate) fn is_overwriting(&self) -> bool {
+        self.mode().contains(Mode::OVERWRITING) && self.run() != Run::Stopped
     }
 
     #[inline]

@@ -4,6 +4,7 @@ mod control;
 mod decoded;
 mod device;
 mod ending;
+mod flight;
 mod format;
 mod line;
 mod model;

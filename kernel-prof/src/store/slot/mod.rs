@@ -7,16 +7,18 @@
 //! Entries are made of atomics, and are written and read where they lie: a copy would not fit on
 //! the stack of a small task.
 
+use core::mem::offset_of;
 use core::ops::Deref;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
+use crate::format::memory::slot::{ENDED, KEY, LIVE, VALUE, WRITING};
 use crate::sync::{Atomic, Word32};
 
-// A slot's state: these bits, under a count that every change raises. With none, it is free.
-const LIVE: u32 = 1;
-const ENDED: u32 = 2;
-const WRITING: u32 = 4;
-const PHASE: u32 = 7;
+/// A slot's state: these bits, under a count that every change raises. With none, it is free.
+const PHASE: u32 = LIVE | ENDED | WRITING;
+
+const _: () =
+    assert!(offset_of!(Slot<usize>, key) == KEY && offset_of!(Slot<usize>, value) == VALUE);
 
 /// A slot's state at one moment. While the slot still has it, the entry has not changed.
 #[derive(Clone, Copy, PartialEq, Eq)]

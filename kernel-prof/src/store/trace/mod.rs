@@ -20,8 +20,9 @@ use ring::Events;
 pub(crate) use ring::Oldest;
 
 use super::gate::Gate;
-use super::ring::{LENGTH_MASK, Ring};
+use super::ring::Ring;
 use super::slot::{Index, Table};
+use crate::format::memory::record::LENGTH_MASK;
 use crate::format::trace::{Encoder, MAX_SUBJECTS, Subject};
 use crate::kernel::Trace;
 use crate::sync::{Word, Word32};

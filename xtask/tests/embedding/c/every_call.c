@@ -77,6 +77,10 @@ static void bad_pointers_are_refused(const kernel_prof_kernel *kernel) {
     REFUSES(kernel_prof_start(prof, BAD));
     REFUSES(kernel_prof_start(prof, &((kernel_prof_config){.sources = BAD, .source_count = 1})));
     REFUSES(kernel_prof_start_background(BAD, 1000));
+    REFUSES(kernel_prof_start_overwriting(BAD, &config));
+    REFUSES(kernel_prof_start_overwriting(prof, BAD));
+    assert(kernel_prof_send_remains(NULL, 1, count, NULL) == -KERNEL_PROF_EFAULT);
+    assert(kernel_prof_send_remains_text(&number, 1, NULL, NULL) == -KERNEL_PROF_EFAULT);
     REFUSES(kernel_prof_stop(BAD));
     REFUSES(kernel_prof_stop_for_panic(BAD));
     REFUSES(kernel_prof_drain(BAD));
@@ -168,6 +172,24 @@ static void a_budget_bounds_each_pump(void) {
     assert(kernel_prof_get_stats(prof, &stats) == 0 && stats.buffered == 0);
 }
 
+static void a_flight_recorder_overwrites_and_leaves_remains(void) {
+    static uint64_t memory[KERNEL_PROF_SIZE(1, 128, 0, 0) / 8];
+    const kernel_prof_kernel small = {.ring_words = 128};
+    const kernel_prof_config timed = {.sources = sources, .source_count = 1};
+    kernel_prof *flight;
+    size_t sent = 0;
+    memset(memory, 0xA5, sizeof memory);
+    assert(kernel_prof_send_remains(memory, sizeof memory, count, &sent) == 0 && sent == 0);
+    assert(kernel_prof_init(&small, memory, sizeof memory, &flight) == 0);
+    assert(kernel_prof_start_overwriting(flight, &timed) == 0);
+    for (int i = 0; i < 100; i++) assert(kernel_prof_tick(flight, &registers, 0) == 0);
+    assert(kernel_prof_pump(flight, count, &sent) == 0);
+    assert(kernel_prof_finish(flight) == -KERNEL_PROF_EBUSY);
+    assert(kernel_prof_get_stats(flight, &stats) == 0 && stats.lost == 0 && stats.drained > 0);
+    assert(stats.buffered > 0 && stats.buffered + stats.drained == 100);
+    assert(kernel_prof_send_remains(memory, sizeof memory, count, &sent) == 1 && sent > sizeof memory);
+}
+
 /* Its stream goes to stdout too. */
 static void events_are_traced(void) {
     static uint64_t memory[KERNEL_PROF_TRACE_SIZE(1, 64) / 8];
@@ -255,6 +277,7 @@ int main(void) {
     tasks_and_samples_are_pumped();
     events_are_traced();
     a_budget_bounds_each_pump();
+    a_flight_recorder_overwrites_and_leaves_remains();
     assert(memory[size] == 0xA5);
     return 0;
 }
