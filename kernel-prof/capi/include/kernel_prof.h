@@ -175,6 +175,53 @@ typedef struct kernel_prof_registers {
 } kernel_prof_registers;
 
 /**
+ * One event of a session.
+ */
+typedef struct kernel_prof_source {
+    /**
+     * KERNEL_PROF_EVENT_*.
+     */
+    uint32_t event;
+    /**
+     * Events, or microseconds, between samples.
+     */
+    uint32_t period;
+} kernel_prof_source;
+
+/**
+ * What a session measures. Only `sources` is needed: leave the rest zero.
+ */
+typedef struct kernel_prof_config {
+    /**
+     * From one to seven.
+     */
+    const struct kernel_prof_source *sources;
+    size_t source_count;
+    /**
+     * Labels the samples, for `prof --section`.
+     */
+    uint32_t section;
+    /**
+     * KERNEL_PROF_OPTION_* bits.
+     */
+    uint32_t options;
+    /**
+     * Counts the events, and takes no samples.
+     */
+    bool count_only;
+    /**
+     * Only these tasks are sampled, unless there are none.
+     */
+    const uint64_t *tasks;
+    size_t task_count;
+    /**
+     * Only these processes are sampled, unless there are none.
+     */
+    const uint64_t *processes;
+    size_t process_count;
+} kernel_prof_config;
+
+/**
  * Addresses that can be read without a fault or a side effect.
  */
 typedef struct kernel_prof_window {
@@ -333,53 +380,6 @@ typedef struct kernel_prof_kernel {
      */
     void (*log)(const char *text, size_t length);
 } kernel_prof_kernel;
-
-/**
- * One event of a session.
- */
-typedef struct kernel_prof_source {
-    /**
-     * KERNEL_PROF_EVENT_*.
-     */
-    uint32_t event;
-    /**
-     * Events, or microseconds, between samples.
-     */
-    uint32_t period;
-} kernel_prof_source;
-
-/**
- * What a session measures. Only `sources` is needed: leave the rest zero.
- */
-typedef struct kernel_prof_config {
-    /**
-     * From one to seven.
-     */
-    const struct kernel_prof_source *sources;
-    size_t source_count;
-    /**
-     * Labels the samples, for `prof --section`.
-     */
-    uint32_t section;
-    /**
-     * KERNEL_PROF_OPTION_* bits.
-     */
-    uint32_t options;
-    /**
-     * Counts the events, and takes no samples.
-     */
-    bool count_only;
-    /**
-     * Only these tasks are sampled, unless there are none.
-     */
-    const uint64_t *tasks;
-    size_t task_count;
-    /**
-     * Only these processes are sampled, unless there are none.
-     */
-    const uint64_t *processes;
-    size_t process_count;
-} kernel_prof_config;
 
 /**
  * Where every sample has gone. `taken` is the sum of the others.
@@ -555,6 +555,31 @@ int kernel_prof_riscv_supervisor_registers(struct kernel_prof_registers *registe
                                            size_t s0,
                                            size_t ra);
 #endif
+
+/**
+ * Starts a flight recorder: a session whose newest samples overwrite the oldest. What was unread
+ * is discarded. Until it stops the pump sends nothing, and a finish or a drain gives -EBUSY.
+ * -EINVAL also for a session that only counts, fills a histogram or is traced.
+ */
+int kernel_prof_start_overwriting(struct kernel_prof *prof,
+                                  const struct kernel_prof_config *config);
+
+/**
+ * After a reset, and before kernel_prof_init: gives `write` what a profiler left in `memory`,
+ * which start-up must have left alone. 1 if there was something, and 0 if not, as after power-on.
+ */
+int kernel_prof_send_remains(const void *memory,
+                             size_t size,
+                             void (*write)(void *context, const uint8_t *bytes, size_t length),
+                             void *context);
+
+/**
+ * The same as printable lines, like those of kernel_prof_pump_text.
+ */
+int kernel_prof_send_remains_text(const void *memory,
+                                  size_t size,
+                                  void (*print)(void *context, const char *line),
+                                  void *context);
 
 /**
  * Gives `write` the native stream's next bytes. 1 if there were any, 0 if not, and -EAGAIN if
