@@ -20,8 +20,8 @@ pub(crate) use liteos::LiteOs;
 pub(crate) use native::{FRAME_BYTES, Progress};
 use native::{Stream, WriteDetail};
 use queue::{Cursor, Item, Queue};
-pub(crate) use trace::TRACE_READER;
 pub use remains::Remains;
+pub(crate) use trace::TRACE_READER;
 
 use crate::error::Error;
 use crate::format::{Form, Frame};

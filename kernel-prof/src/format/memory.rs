@@ -47,7 +47,7 @@ pub struct Block {
     pub code_hash: u32,
     /// The [`hash`] of all the above.
     pub checksum: u32,
-    /// The [`hash`] of the section's words in use, once its start is in every ring.
+    /// The [`hash`] of all the section's words, once its start is in every ring.
     pub section_checksum: u32,
     pub unused: u32,
     /// The running or the last session.

@@ -63,6 +63,12 @@ impl Window {
         offset < self.length && size <= self.length - offset
     }
 
+    /// Where the word at `address` is to be read.
+    #[inline(always)]
+    pub(crate) fn place_of(&self, address: usize) -> *const u32 {
+        with_exposed_provenance(address.wrapping_add(self.shift))
+    }
+
     /// The `length` bytes at `start`, if the window holds them.
     pub(crate) fn part(self, start: usize, length: usize) -> Option<Self> {
         self.holds(start, length).then_some(Self { start, length, ..self })

@@ -159,7 +159,7 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
             // A flight recorder would overwrite it in some rings and not in others.
             lane.push_gap(Kind::Section, section.words(), !section.has(OVERWRITING));
         }
-        self.store.memory.block().confirm(section);
+        self.store.memory.block().confirm();
     }
 
     /// Hands the interrupt its settings, and starts the sources.

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Release;
 use super::tasks::{Detail, DetailSlot, TaskInfo, TaskSlot};
 use super::{Cpu, Section, Storage};
 use crate::format::anchor;
+use crate::format::memory::SECTION_WORDS;
 use crate::format::memory::{self, CHECKED_WORDS, CODE_PROBES, HASH_SEED, MAGIC, VERSION, slot};
 use crate::kernel::Kernel;
 use crate::sync::{Atomic, Word, Word32};
@@ -51,14 +52,16 @@ impl Block {
     /// has a moment at which the checksum is wrong.
     #[inline(always)]
     pub(crate) fn describe<K: Kernel, S: Storage>(&self, kernel: &K, storage: &S) {
+        // Opaque, so that the stores reach from here with Thumb's short instructions.
+        let words = core::hint::black_box(&self.words);
         macro_rules! set {
             ($field:ident $(+ $more:literal)?, $value:expr) => {{
                 const AT: usize = offset_of!(memory::Block, $field) / 4 $(+ $more)?;
-                self.words[AT].set($value);
+                words[AT].set($value);
             }};
         }
         let high = |address: usize| (address as u64 >> 32) as u32;
-        let (address, tables) = (core::ptr::from_ref(self).addr(), storage.tables());
+        let (address, tables) = (words.as_ptr().addr(), storage.tables());
         let [stride, ring_words] = storage.lane_words();
         let state_words = (size_of::<Cpu>() / WORD) as u8;
         let [first_places, last_places] = bytemuck::must_cast(Cpu::PLACES);
@@ -92,26 +95,42 @@ impl Block {
         }
         // Taken once, since a debugger's breakpoints may change the code later.
         const CODE_HASH: usize = offset_of!(memory::Block, code_hash) / 4;
-        if let Some(code) = kernel.code().filter(|_| self.words[CODE_HASH].get() == 0) {
-            let (first, step) = (code.start.wrapping_add(3) & !3, code.length / CODE_PROBES & !3);
-            let mut hash = HASH_SEED;
-            for probe in 0..if step > 4 { CODE_PROBES } else { 0 } {
-                // SAFETY: the address is aligned, and the last word ends less than a step from
-                // the last probe, so within the window.
-                hash = memory::mix(hash, unsafe { code.word(first + probe * step, 4) } as u32);
+        if let Some(code) = kernel.code().filter(|_| words[CODE_HASH].get() == 0) {
+            let (first, step) = (code.start.wrapping_add(3) & !3, (code.length / CODE_PROBES) & !3);
+            // The last word ends before a further step would, and so within the window.
+            if step > 4 {
+                set!(code_offset, first.wrapping_sub(anchor()) as u32);
+                set!(code_step, step as u32);
+                // SAFETY: the words are aligned, and the window holds them.
+                set!(code_hash, unsafe { hash(code.place_of(first), CODE_PROBES, step) });
             }
-            set!(code_offset, first.wrapping_sub(anchor()) as u32);
-            set!(code_step, if step > 4 { step as u32 } else { 0 });
-            set!(code_hash, hash);
         }
-        let checked = self.words.iter().take(CHECKED_WORDS);
-        self.words[CHECKED_WORDS].set(memory::hash(checked.map(Word32::get)));
+        // SAFETY: these are the block's own words, which only the caller writes.
+        set!(checksum, unsafe { hash(words.as_ptr().cast(), CHECKED_WORDS, 4) });
     }
 
-    /// Says that the samples with no section's start before them are of this one.
+    /// Says that the samples with no section's start before them are of the block's section. For
+    /// the holder of the control lock.
     #[inline(always)]
-    pub(crate) fn confirm(&self, section: &Section) {
+    pub(crate) fn confirm(&self) {
+        // SAFETY: a section is that many words, and only the caller writes it.
+        let checksum = unsafe { hash(self.section.get().cast(), SECTION_WORDS, 4) };
         // Release: pairs with a dump. Who sees it also sees the section's start in the rings.
-        self.section_checksum.store(memory::hash(section.words().iter().copied()), Release);
+        self.section_checksum.store(checksum, Release);
     }
+}
+
+/// One copy of [`memory::hash`] for all that a start needs.
+///
+/// # Safety
+/// There must be `count` readable words from `next` on, `step` bytes apart.
+#[inline(never)]
+unsafe fn hash(mut next: *const u32, count: usize, step: usize) -> u32 {
+    let mut hash = HASH_SEED;
+    for _ in 0..count {
+        // SAFETY: the caller's promise.
+        hash = memory::mix(hash, unsafe { next.read_volatile() });
+        next = next.wrapping_byte_add(step);
+    }
+    hash
 }
