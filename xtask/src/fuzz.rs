@@ -25,7 +25,10 @@ struct Target {
 
 const TARGETS: &[Target] = &[
     Target { name: "any_capture", seeds: |_| from_guest(&["text", "native", "astral", "liteos"]) },
-    Target { name: "native", seeds: |_| from_guest(&["native", "native --histogram"]) },
+    Target {
+        name: "native",
+        seeds: |_| from_guest(&["native", "native --histogram", "native --trace"]),
+    },
     Target { name: "astral", seeds: |_| from_guest(&["astral"]) },
     Target { name: "liteos", seeds: |_| from_guest(&["liteos", "liteos -s 0xff"]) },
     Target { name: "perfrecord", seeds: perfrecord },

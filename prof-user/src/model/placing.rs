@@ -6,7 +6,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::collect::Boot;
-use crate::binary::symbols::{Image, Library, Placed, TaskPools};
+use crate::binary::symbols::{Image, Library, Placed, TaskPools, Variables};
 use crate::capture::{Arch, Mapping, Space};
 
 /// Where LiteOS-A loads a main program, unless addresses are randomised. Its addresses are then
@@ -67,6 +67,12 @@ impl<'a> Placer<'a> {
     pub fn task_pools(&self) -> Vec<TaskPools> {
         let kernels = self.layouts.iter().map(|layout| layout.kernel.first());
         kernels.map(|it| it.map(|it| TaskPools::new(&it.image)).unwrap_or_default()).collect()
+    }
+
+    /// Those of each boot's kernel.
+    pub fn variables(&self) -> Vec<Variables> {
+        let kernels = self.layouts.iter().map(|layout| layout.kernel.first());
+        kernels.map(|kernel| kernel.map(Variables::new).unwrap_or_default()).collect()
     }
 
     pub fn place(&mut self, context: Context, address: u64) -> Result<Place<'a>> {

@@ -14,7 +14,7 @@ use super::tally::Key;
 use super::{Detail, Idle, LocationId, Profile, Selection, Sight, StackId, TaskId, advice, marker};
 use super::{doubts, namesakes};
 use crate::binary::callers::Settler;
-use crate::binary::symbols::Library;
+use crate::binary::symbols::{Library, Variables};
 use crate::capture::{Space, Stack};
 use crate::failure::Failure;
 
@@ -145,6 +145,8 @@ pub(super) struct Traced {
     pub tasks: Vec<TaskId>,
     /// Of each site.
     pub stacks: Vec<Option<StackId>>,
+    /// Of each boot.
+    pub variables: Vec<Variables>,
 }
 
 impl Traced {
@@ -156,7 +158,8 @@ impl Traced {
             stack.map(|stack| all.stacks.whole(raw[stack as usize], site.boot, space)).transpose()
         });
         let stacks = stacks.collect::<Result<_>>()?;
-        Ok(Self { tasks: owners.iter().filter_map(|owner| owner.task).collect(), stacks })
+        let tasks = owners.iter().filter_map(|owner| owner.task).collect();
+        Ok(Self { tasks, stacks, variables: all.stacks.namer.placer.variables() })
     }
 }
 

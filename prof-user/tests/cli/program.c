@@ -52,6 +52,8 @@ int main(void) {
     return 0;
 }
 
+long disk[4];
+
 static inline __attribute__((always_inline)) void fold(void);
 
 void iterate(void) {

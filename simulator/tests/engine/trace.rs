@@ -241,7 +241,7 @@ fn each_session_keeps_its_own_events_and_an_untraced_one_has_none() {
         count(&profiler, numbers);
     }
     let decoded = finish(&profiler);
-    assert_eq!(runs(&decoded), [(Some(0), vec![0, 1, 2]), (Some(0), vec![6, 7, 8])]);
+    assert_eq!(runs(&decoded), [vec![0, 1, 2], vec![], vec![6, 7, 8]].map(|run| (Some(0), run)));
     assert_eq!(decoded.event_sections, [0, 0, 0, 0, 2, 2, 2, 2]);
 
     profiler.start(&TRACED).unwrap();

@@ -20,11 +20,11 @@ const MILLISECONDS: u32 = 42_000;
 const REPEATS: usize = 10;
 
 #[derive(Clone, Copy)]
-struct Cost {
-    seconds: f64,
+pub(super) struct Cost {
+    pub seconds: f64,
     /// User and system time, of all threads.
-    cpu_seconds: f64,
-    mebibytes: f64,
+    pub cpu_seconds: f64,
+    pub mebibytes: f64,
 }
 
 /// A shell line, the program that is its `$0`, and the file that is its `$1`.
@@ -45,7 +45,7 @@ fn cost((line, program, data): Job<'_>) -> Result<Cost> {
 }
 
 /// Each job's quickest run. They take turns, since a shared machine's speed drifts.
-fn best_costs<const N: usize>(rounds: usize, jobs: [Job<'_>; N]) -> Result<[Cost; N]> {
+pub(super) fn best_costs<const N: usize>(rounds: usize, jobs: [Job<'_>; N]) -> Result<[Cost; N]> {
     let mut best = [Cost { seconds: f64::MAX, cpu_seconds: 0.0, mebibytes: 0.0 }; N];
     for _ in 0..rounds {
         for (best, job) in best.iter_mut().zip(jobs) {

@@ -5,6 +5,7 @@ mod baseline;
 mod cortex_m_c;
 mod page;
 mod qemu_plugin;
+mod schedule;
 mod stream;
 mod trace;
 mod unwind;
@@ -30,6 +31,7 @@ const ALL: &[&Benchmark] = &[
     &unwind::WALK,
     &unwind::SIZES,
     &analysis::BENCHMARK,
+    &schedule::BENCHMARK,
     &page::BENCHMARK,
     &qemu_plugin::BENCHMARK,
 ];

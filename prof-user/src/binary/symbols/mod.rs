@@ -18,6 +18,7 @@ mod relocate;
 mod root;
 mod running;
 mod table;
+mod variables;
 
 pub use demangle::demangle;
 pub use dwarf::SourceLine;
@@ -30,3 +31,4 @@ pub use image::{Image, recode_map};
 pub use library::Library;
 pub use paths::base_name;
 pub use table::{Symbol, SymbolTable};
+pub use variables::Variables;

@@ -256,7 +256,12 @@ impl Stream {
         }
         match record_kind {
             kind::HEADER => {
-                self.key = Key::new(fields, self.boot);
+                let was_traced =
+                    std::mem::replace(&mut self.key, Key::new(fields, self.boot)).is_traced;
+                if was_traced && !self.key.is_traced {
+                    // Or the task that ran last would seem to run on, for as long as samples come.
+                    sink.record(Record::TraceGap(TraceGap { cpu: None, lost: Some(0) }));
+                }
                 (self.epoch, self.events) = (Some(Epoch::new(&self.key)?), Events::default());
                 sink.record(Record::Header(&self.key.header));
                 self.catch_up(offset, self.key.delivered, self.key.lost, sink);

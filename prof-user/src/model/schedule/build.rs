@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::replay::{Cast, Replay, Role};
 use super::{Cpu, CpuId, Interrupt, Interval, Log, NameId, Object, Schedule, Site, Track, TrackId};
-use crate::binary::symbols::Library;
+use crate::binary::symbols::{Library, Variables};
 use crate::capture::Context;
 use crate::failure::Failure;
 use crate::model::collect::Who;
@@ -104,7 +104,7 @@ fn stage(log: &Log, profile: Profile, traced: &Traced, selection: &Selection) ->
     };
     let (object_of, objects) = join_unnamed(&log.objects, &names);
     let objects = objects.into_iter().map(|(id, name)| {
-        let name = name_or(name, if id == 0 { "[time]".into() } else { format!("{id:#x}") });
+        let name = name_or(name, unnamed(id, &traced.variables));
         Object { id, name, ..Object::default() }
     });
     let (interrupt_of, interrupts) = join_unnamed(&log.interrupts, &names);
@@ -170,6 +170,16 @@ fn stage(log: &Log, profile: Profile, traced: &Traced, selection: &Selection) ->
         chooses_all: !selection.names_tasks(),
     };
     (schedule, cast)
+}
+
+/// A name for an object that has none: that of the static which it lies in, in every boot.
+fn unnamed(id: u64, variables: &[Variables]) -> String {
+    let mut names = variables.iter().map(|of_boot| of_boot.name(id));
+    match names.next().flatten().filter(|first| names.all(|name| name.as_ref() == Some(first))) {
+        _ if id == 0 => "[time]".to_owned(),
+        Some(name) => name,
+        None => format!("{id:#x}"),
+    }
 }
 
 /// Notes `value` under `key`, or that the key has several.

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Actor, CpuId, Interval, ObjectId, Schedule, SiteId, Slice, Span, State, TrackId};
+use super::{
+    Actor, CpuId, Interval, ObjectId, Schedule, SiteId, Slice, Span, State, Stretch, TrackId,
+};
 use crate::capture::Context;
 use crate::model::{FunctionId, FunctionKind, Line, Profile, StackId};
 
@@ -150,45 +152,61 @@ impl<'a> Inquiry<'a> {
         for stretch in during.among(&schedule.tracks[track as usize].stretches, |it| it.during) {
             let Some(part) = stretch.during.within(during) else { continue };
             let State::Blocked { site, waker } = stretch.state else {
-                self.on_cpu(stretch.cpu, part, |_| true);
+                self.follow_spins(track, stretch, part, depth);
                 continue;
             };
-            let object = schedule.sites[site as usize].object.map(|id| (id, schedule.object(id)));
-            let asleep = match (object, waker) {
-                _ if depth == MAX_CHAIN => part.ns(),
-                (Some((_, object)), _) if object.id == 0 => part.ns(),
-                (Some((id, object)), _) if !object.holds.is_empty() => {
-                    part.ns() - self.follow_holders(id, track, part, depth)
-                }
-                (_, Some(Actor::Task(waker))) if waker != track => {
-                    self.follow(waker, part, depth + 1);
-                    0
-                }
-                _ => part.ns(),
+            let sleep = |inquiry: &mut Self, part: Interval| {
+                inquiry.add(Actor::Task(track), Some(site), part.ns());
             };
-            self.add(Actor::Task(track), Some(site), asleep);
+            match (schedule.sites[site as usize].object, waker) {
+                (Some(object), _) if schedule.object(object).id == 0 => sleep(self, part),
+                (Some(lock), _) if !schedule.object(lock).holds.is_empty() => {
+                    self.follow_holders(lock, track, part, depth, sleep);
+                }
+                (_, Some(Actor::Task(waker))) if waker != track && depth < MAX_CHAIN => {
+                    self.follow(waker, part, depth + 1);
+                }
+                _ => sleep(self, part),
+            }
         }
     }
 
-    /// Gives the time in which another held the lock.
+    /// Adds a part of a running or a ready stretch. Time spent spinning is the holder's.
+    fn follow_spins(&mut self, track: TrackId, stretch: &Stretch, during: Interval, depth: usize) {
+        let on_cpu = |inquiry: &mut Self, part| _ = inquiry.on_cpu(stretch.cpu, part, |_| true);
+        let mut start = during.start;
+        if matches!(stretch.state, State::Running { .. }) {
+            for &(spin, lock) in during.among(&self.schedule.track(track).spins, |it| it.0) {
+                let Some(part) = spin.within(during) else { continue };
+                on_cpu(self, Interval { start, end: part.start });
+                self.follow_holders(lock, track, part, depth, on_cpu);
+                start = part.end;
+            }
+        }
+        on_cpu(self, Interval { start, ..during });
+    }
+
+    /// Leaves to `otherwise` the times in which no other is known to hold the lock.
     fn follow_holders(
         &mut self,
         lock: ObjectId,
         waiter: TrackId,
         during: Interval,
         depth: usize,
-    ) -> u64 {
-        let mut held = 0;
-        for hold in during.among(&self.schedule.object(lock).holds, |it| it.during) {
+        otherwise: impl Fn(&mut Self, Interval),
+    ) {
+        let mut start = during.start;
+        let holds = during.among(&self.schedule.object(lock).holds, |it| it.during).iter();
+        for hold in holds.filter(|hold| hold.holder != Actor::Task(waiter) && depth < MAX_CHAIN) {
             let Some(part) = hold.during.within(during) else { continue };
+            otherwise(self, Interval { start, end: part.start });
             match hold.holder {
-                Actor::Task(holder) if holder == waiter => continue,
                 Actor::Task(holder) => self.follow(holder, part, depth + 1),
                 _ => _ = self.on_cpu(hold.cpu, part, |_| true),
             }
-            held += part.ns();
+            start = part.end;
         }
-        held
+        otherwise(self, Interval { start, ..during });
     }
 
     /// The greatest first.

@@ -137,6 +137,8 @@ pub struct Track {
     pub priority: Option<u8>,
     /// In order, and never overlapping. Between two that do not touch, its state is unknown.
     pub stretches: Vec<Stretch>,
+    /// The waits for a lock in which it never slept, in order.
+    pub spins: Vec<(Interval, ObjectId)>,
 }
 
 /// A time that a task spent in one state.
@@ -179,7 +181,7 @@ pub struct Interrupt {
 pub struct Object {
     /// Mostly an address. 0 is the passing of time.
     pub id: u64,
-    /// The kernel's name for it, or one made of its id.
+    /// The kernel's name for it, or that of the static that holds it, or its id.
     pub name: String,
     /// In order, and never overlapping: a shared lock counts as its latest taker's.
     pub holds: Vec<Hold>,
@@ -201,6 +203,7 @@ pub struct Hold {
 pub struct LockWait {
     pub during: Interval,
     pub waiter: Actor,
+    pub site: SiteId,
     pub priority: Option<u8>,
     pub cpu: CpuId,
     pub is_whole: bool,

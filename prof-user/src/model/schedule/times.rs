@@ -56,6 +56,8 @@ pub struct LockTimes {
     pub holders: Vec<Holder>,
     /// The waiting while it was free or on its way to a waiter, or its holder is unknown.
     pub unheld_ns: u64,
+    /// The longest wait's place.
+    pub longest_at: Option<SiteId>,
     /// Those who waited longest first.
     pub waiters: Vec<(Actor, Total)>,
 }
@@ -170,7 +172,8 @@ impl Schedule {
             (holders.collect(), waiters.into_iter().collect());
         holders.sort_by_key(|it| (Reverse((it.kept_waiting_ns, it.held.ns)), it.actor));
         waiters.sort_by_key(|&(actor, total)| (Reverse(total.ns), actor));
-        LockTimes { object, held, waited, holders, unheld_ns, waiters }
+        let longest_at = waits().max_by_key(|wait| wait.during.ns()).map(|wait| wait.site);
+        LockTimes { object, longest_at, held, waited, holders, unheld_ns, waiters }
     }
 
     fn count_samples(&self, hold: &Hold, counts: &mut FxHashMap<StackId, u64>) {

@@ -64,6 +64,16 @@ fn a_missed_deadline_is_followed_through_the_lock_to_the_function() {
 }
 
 #[test]
+fn a_span_that_spins_for_a_lock_is_late_because_of_the_holder() {
+    let all = latency(
+        "@0 0 preempt a, @1 0 preempt b, @1 0 take L, @0 10 begin job 100, @0 30 wait L
+        @0 500 sample a f, @1 500 sample b leaf, @1 930 give L, @0 940 take L, @0 950 end job",
+    );
+    let causes = &all["spans"][0]["worst"]["causes"];
+    assert_eq!(briefs(causes, "name ns function"), ["b 900 leaf", "a 40 -"]);
+}
+
+#[test]
 fn a_spans_usual_work_is_not_blamed_for_what_came_on_top() {
     let all = latency(
         "0 preempt a, 0 begin job 7000, 6000 end job, 10000 begin job 7000, 11000 sample a f

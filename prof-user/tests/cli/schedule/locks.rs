@@ -1,6 +1,7 @@
 //! Holders, waiters and inversions.
 
 use super::script::{INVERSION, brief, briefs, desk, named, waits};
+use crate::program::KERNEL;
 
 const HOLDERS: &str = "name holds held_ns kept_waiting_ns";
 
@@ -96,6 +97,15 @@ fn a_semaphore_that_signals_has_no_holder() {
 #[test]
 fn a_name_that_comes_late_holds_for_the_earlier_events_too() {
     assert_eq!(holders("0 preempt a, 10 take ?L, 30 give L"), ["a 1 20 0"]);
+}
+
+#[test]
+fn a_lock_without_a_name_has_that_of_its_static() {
+    let disk = KERNEL.symbol("disk");
+    let ids = [disk.start, disk.start + 8, disk.end + 64, KERNEL.symbol("leaf").start];
+    let steps = ids.map(|id| format!("0 take {id:#x}")).join(",");
+    let names = briefs(&waits(&format!("{steps}, 10 mark end"))["locks"], "name");
+    assert_eq!(names, ["disk", "disk+0x8", &format!("{:#x}", ids[2]), &format!("{:#x}", ids[3])]);
 }
 
 #[test]

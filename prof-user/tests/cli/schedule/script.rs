@@ -1,7 +1,8 @@
 //! Makes up traced captures from scripts.
 //!
 //! Steps are separated by commas or lines. Each is `[@CPU] MICROSECONDS VERB WORDS`. A task is
-//! `NAME[#SERIAL][:PRIORITY]`, and the name makes its id. `sample` gives its task and its stack.
+//! `NAME[#SERIAL][:PRIORITY]`, and the name makes its id; after a `?` it is not announced.
+//! `sample` and `wait` end in the functions of a stack.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -23,10 +24,13 @@ fn id(name: &str) -> u64 {
     1 + BuildHasherDefault::<DefaultHasher>::default().hash_one(name) % 1_000_000
 }
 
-/// One whose name starts with `?` has none, and an unannounced task's starts so too.
+/// An address, or a name after a `?`, gives an object without a name.
 fn object(name: &str) -> Object<'_> {
     match name.strip_prefix('?') {
         _ if name == "time" => Object { id: 0, name: "" },
+        _ if name.starts_with("0x") => {
+            Object { id: u64::from_str_radix(&name[2..], 16).unwrap(), name: "" }
+        }
         Some(name) => Object { id: id(name), name: "" },
         None => Object { id: id(name), name },
     }

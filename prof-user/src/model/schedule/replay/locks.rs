@@ -125,14 +125,25 @@ impl Replay<'_> {
     }
 
     pub(super) fn write_wait(&mut self, wait: Wait, waiter: Actor, end: u64, has_end: bool) {
-        let (Some(object), Wait { since, cpu, priority, .. }) = (self.object_of(wait), wait) else {
+        let (Some(object), Wait { site, since, cpu, priority, .. }) = (self.object_of(wait), wait)
+        else {
             return;
         };
         let during = self.clip_interval(Interval { start: since, end });
         let object = &mut self.schedule.objects[object as usize];
         if let Some((during, is_all)) = during.filter(|_| object.id != 0) {
             let is_whole = is_all && has_end;
-            object.waits.push(LockWait { during, waiter, priority, cpu, is_whole });
+            object.waits.push(LockWait { during, waiter, site, priority, cpu, is_whole });
+        }
+    }
+
+    fn write_spin(&mut self, wait: Wait, waiter: Actor, end: u64, has_end: bool) {
+        self.write_wait(wait, waiter, end, has_end);
+        let during = self.clip_interval(Interval { start: wait.since, end });
+        if let (Actor::Task(track), Some((during, _)), Some(lock)) =
+            (waiter, during, self.object_of(wait))
+        {
+            self.schedule.tracks[track as usize].spins.push((during, lock));
         }
     }
 
@@ -152,7 +163,7 @@ impl Replay<'_> {
             let latest = outer.map(|outer| Wait { has_moved_on: true, ..outer });
             *self.waits(cpu) = Waits { latest, outer: None };
             if !wait.has_moved_on {
-                self.write_wait(wait, taker.0, wait.woken_at.unwrap_or(now), true);
+                self.write_spin(wait, taker.0, wait.woken_at.unwrap_or(now), true);
             }
         }
         let lock = self.lock(object);
@@ -223,7 +234,7 @@ impl Replay<'_> {
             // It may have given up in silence, unless the lock has never been free since.
             let held = self.object_of(wait).and_then(|object| self.locks[object as usize].held);
             if held.is_some_and(|held| held.since <= wait.since) {
-                self.write_wait(wait, waiter, self.now, false);
+                self.write_spin(wait, waiter, self.now, false);
             }
         }
     }

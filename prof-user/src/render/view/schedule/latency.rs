@@ -210,7 +210,7 @@ fn explain(text: &mut Text<'_>, latency: &Latency) -> io::Result<()> {
         Kind::Interrupt => format!("Interrupt {name}"),
         Kind::Span => format!("Span {name}"),
     })?;
-    let buckets = latency.histogram();
+    let buckets = if latency.lengths_ns.len() > 1 { latency.histogram() } else { Vec::new() };
     let most = buckets.iter().map(|bucket| bucket.count).max().unwrap_or(1);
     for bucket in buckets {
         let bar = "#".repeat((bucket.count * BAR).div_ceil(most) as usize);

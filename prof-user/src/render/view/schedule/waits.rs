@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::json::{self, merged};
 use super::text::{Row, Text, share};
 use super::{cell, write_csv};
-use crate::model::percent;
 use crate::model::schedule::{
     Actor, Finding, Inversion, LockTimes, Schedule, Sleeps, TaskTimes, Total, duration,
 };
+use crate::model::{StackId, percent};
 use crate::render::view::report::csv_text;
 use crate::terminal::{Colours, counted};
 
@@ -60,13 +60,13 @@ impl<'a> Waits<'a> {
             self.write_tasks(text)?;
             self.write_sleeps(text)?;
         }
-        self.locks.iter().take(limit).try_for_each(|lock| write_lock(text, lock))?;
-        match self.locks.len().saturating_sub(limit) {
-            0 => Ok(()),
-            more => {
-                text.title(&format!("and {}; -n shows more", counted(more as u64, "more lock")))
-            }
+        let (awaited, free): (Vec<_>, Vec<_>) =
+            self.locks.iter().partition(|it| it.waited.count > 0);
+        awaited.iter().take(limit).try_for_each(|lock| write_lock(text, lock))?;
+        if let Some(more @ 1..) = awaited.len().checked_sub(limit) {
+            text.title(&format!("and {}; -n shows more", counted(more as u64, "more lock")))?;
         }
+        write_free_locks(text, &free)
     }
 
     fn write_tasks(&self, text: &mut Text<'_>) -> io::Result<()> {
@@ -181,6 +181,7 @@ impl<'a> Waits<'a> {
             "name": object.name,
             "id": format!("{:#x}", object.id),
             "unheld_wait_ns": lock.unheld_ns,
+            "longest_wait_stack": json::stack(schedule, longest_stack(schedule, lock)),
             "holders": holders.collect::<Value>(),
             "waiters": waiters.collect::<Value>(),
         });
@@ -274,24 +275,46 @@ fn listed(names: impl ExactSizeIterator<Item = String>) -> String {
     names.take(MAX_NAMED).chain(more).collect::<Vec<_>>().join(", ")
 }
 
+fn longest_stack(schedule: &Schedule, lock: &LockTimes) -> Option<StackId> {
+    schedule.sites[lock.longest_at? as usize].stack
+}
+
+fn write_free_locks(text: &mut Text<'_>, locks: &[&LockTimes]) -> io::Result<()> {
+    let rows = locks.iter().take(text.limit).map(|lock| {
+        let (name, [ns, count, longest]) =
+            (&text.schedule.object(lock.object).name, cells(lock.held));
+        let holders = listed(lock.holders.iter().map(|holder| text.name(holder.actor)));
+        Row::from([ns, count, longest, format!("{name}, held by {holders}")])
+    });
+    let rows: Vec<Row> = rows.collect();
+    if rows.is_empty() {
+        return Ok(());
+    }
+    text.blank()?;
+    text.table(
+        0,
+        &["held", "times", "longest", "lock that was never waited for"],
+        rows,
+        locks.len(),
+    )
+}
+
 fn write_lock(text: &mut Text<'_>, lock: &LockTimes) -> io::Result<()> {
     let name = &text.schedule.object(lock.object).name;
     let Total { count, ns, longest_ns } = lock.waited;
-    if count == 0 {
-        text.title(&format!("Lock {name}: no waits"))?;
-    } else {
-        let (count, ns, longest) = (counted(count, "wait"), duration(ns), duration(longest_ns));
-        text.title(&format!("Lock {name}: {count} took {ns}, the longest {longest}"))?;
-        let waiters = lock
-            .waiters
-            .iter()
-            .map(|&(who, it)| format!("{} ({})", text.name(who), duration(it.ns)));
-        let mut sentence = format!("Waited for by {}.", listed(waiters));
-        if percent(lock.unheld_ns, lock.waited.ns) >= 1.0 {
-            let unheld = duration(lock.unheld_ns);
-            sentence += &format!(" For {unheld} of that it had no known holder.");
-        }
-        text.sentence(2, &sentence)?;
+    let (count, ns, longest) = (counted(count, "wait"), duration(ns), duration(longest_ns));
+    text.title(&format!("Lock {name}: {count} took {ns}, the longest {longest}"))?;
+    let waiters =
+        lock.waiters.iter().map(|&(who, it)| format!("{} ({})", text.name(who), duration(it.ns)));
+    let mut sentence = format!("Waited for by {}.", listed(waiters));
+    if percent(lock.unheld_ns, lock.waited.ns) >= 1.0 {
+        let unheld = duration(lock.unheld_ns);
+        sentence += &format!(" For {unheld} of that it had no known holder.");
+    }
+    text.sentence(2, &sentence)?;
+    if let Some(stack) = longest_stack(text.schedule, lock) {
+        let pieces = text.stack("The longest wait was in", text.schedule.profile.lines(stack));
+        text.wrapped([2, 4], pieces)?;
     }
     let rows = lock.holders.iter().take(text.limit).map(|holder| {
         let kept = holder.kept_waiting_ns;
