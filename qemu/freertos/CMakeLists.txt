@@ -18,5 +18,12 @@ target_compile_options(firmware PRIVATE -Wall -Wextra -Werror)
 target_link_options(firmware PRIVATE -mcpu=cortex-m3 -nostdlib -T ${CMAKE_SOURCE_DIR}/mps2/link.ld)
 target_link_libraries(firmware freertos_kernel freertos_config)
 
+if(TRACED)
+    target_sources(firmware PRIVATE blocking.c late.c mps2/clock_check.c)
+    find_package(kernel_prof REQUIRED PATHS ${KERNEL_PROF_KIT})
+    kernel_prof_freertos(firmware TRACE)
+    return()
+endif()
+
 find_package(kernel_prof REQUIRED PATHS ${KERNEL_PROF_KIT})
 kernel_prof_freertos(firmware)

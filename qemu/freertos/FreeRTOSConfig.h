@@ -39,6 +39,23 @@ extern uint32_t traced_creations, traced_deletions;
 #define traceTASK_CREATE(task) traced_creations++
 #define traceTASK_DELETE(task) traced_deletions++
 
+#ifdef KERNEL_PROF_TRACE
+/* The tasks make 10,000 events a second, and hold the pump off. On RISC-V it also writes text. */
+#ifdef __arm__
+#define KERNEL_PROF_EVENTS 1024
+#else
+#define KERNEL_PROF_EVENTS 4096
+#endif
+#define INCLUDE_xTaskGetCurrentTaskHandle 1
+#define configUSE_TRACE_FACILITY 1
+#define configQUEUE_REGISTRY_SIZE 8
+#define INCLUDE_vTaskSuspend 1
+void on_locked_queue(const void *queue);
+#define traceBLOCKING_ON_QUEUE_RECEIVE(queue) on_locked_queue(queue)
+void on_sleep(void);
+#define configPRE_SLEEP_PROCESSING(ticks) on_sleep()
+#endif
+
 #ifndef WITHOUT_PROFILER
 #include <kernel_prof_freertos.h>
 #endif

@@ -16,6 +16,14 @@ enum scenario {
     RADIO,
     /* As BUSY, with the profile on the console, where another task splits its lines. */
     SHARED_CONSOLE,
+    /* As BUSY, with a quarter of the periodic work, which leaves room for a trace. */
+    LIGHT,
+    /* As LIGHT, with a priority inversion and a missed deadline. This and the rest are for traces. */
+    LATE,
+    /* One task waits in every way, and another ends each wait. */
+    BLOCKING,
+    /* The port's clock is compared with the board's. */
+    CLOCK_CHECK,
 };
 
 /* QEMU's loader puts these at the end of RAM. Zero is the default of each. */
@@ -31,10 +39,15 @@ void console_put(char letter);
 void line_put(uint8_t byte);
 /* Has radio_receive called from an interrupt, 997 times a second. */
 void radio_start(void);
+/* Has doorbell_answer called from an interrupt, at once. */
+void doorbell_ring(void);
+/* From a counter that neither FreeRTOS nor the profiler uses. It wraps. */
+uint32_t board_nanoseconds(void);
 _Noreturn void power_off(bool success);
 
 /* What a board needs of the firmware. */
 int main(void);
 void radio_receive(void);
+void doorbell_answer(void);
 void uart_write(const uint8_t *bytes, size_t length);
 _Noreturn void fail(const char *what, const char *name);

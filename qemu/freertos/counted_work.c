@@ -3,19 +3,6 @@
 /* In hundreds of instructions, of which a second has 312,500. */
 static volatile uint32_t done_60, done_30, done_10, done_hog, done_radio, done_idle;
 
-/* A hundred instructions a turn, whatever the compiler does. */
-#ifdef __arm__
-#define COUNT_DOWN "subs %0, #1; bne 1b"
-#else
-#define COUNT_DOWN "addi %0, %0, -1; bnez %0, 1b"
-#endif
-#define SPIN(hundreds, done)                                                                       \
-    do {                                                                                           \
-        uint32_t turns = hundreds;                                                                 \
-        __asm__ volatile("1: .rept 98; nop; .endr;" COUNT_DOWN : "+r"(turns) : : "cc");            \
-        done += hundreds;                                                                          \
-    } while (0)
-
 OUT_OF_LINE static void work_60(void) { SPIN(960, done_60); }
 OUT_OF_LINE static void work_30(void) { SPIN(480, done_30); }
 OUT_OF_LINE static void work_10(void) { SPIN(160, done_10); }
@@ -25,7 +12,7 @@ OUT_OF_LINE void vApplicationIdleHook(void) { SPIN(50, done_idle); }
 
 /* A task that has been held up skips the rounds that it missed. */
 static void wait_for_next_round(void) {
-    TickType_t round = settings.scenario == RADIO ? 40 : 10;
+    TickType_t round = settings.scenario == RADIO || settings.scenario >= LIGHT ? 40 : 10;
     TickType_t began = xTaskGetTickCount() / round * round;
     xTaskDelayUntil(&began, round);
 }

@@ -8,6 +8,19 @@ enum priority { TRAFFIC = 2, PERIODIC, LOGGER, URGENT, SUPERVISOR };
 
 #define OUT_OF_LINE __attribute__((noipa))
 
+/* A hundred instructions a turn, whatever the compiler does. */
+#ifdef __arm__
+#define COUNT_DOWN "subs %0, #1; bne 1b"
+#else
+#define COUNT_DOWN "addi %0, %0, -1; bnez %0, 1b"
+#endif
+#define SPIN(hundreds, done)                                                                       \
+    do {                                                                                           \
+        uint32_t turns = hundreds;                                                                 \
+        __asm__ volatile("1: .rept 98; nop; .endr;" COUNT_DOWN : "+r"(turns) : : "cc");            \
+        done += hundreds;                                                                          \
+    } while (0)
+
 /* Makes a task with a stack of 512 bytes. */
 TaskHandle_t spawn(TaskFunction_t body, const char *name, void *argument, enum priority priority);
 
@@ -22,3 +35,10 @@ void counted_work_print(void);
 void traffic_start(void);
 
 void logger_start(void);
+
+/* These need KERNEL_PROF_TRACE. */
+void late_start(void);
+void late_print(void);
+void blocking_start(void);
+void clock_check_start(void);
+void clock_check_print(void);

@@ -38,6 +38,18 @@ TaskHandle_t spawn(TaskFunction_t body, const char *name, void *argument, enum p
     return task;
 }
 
+#if KERNEL_PROF_TRACE
+static uint32_t least_free_stack(void) {
+    static TaskStatus_t tasks[40];
+    uint32_t least = UINT32_MAX;
+    for (UBaseType_t count = uxTaskGetSystemState(tasks, 40, NULL); count--;) {
+        uint32_t free = sizeof(StackType_t) * tasks[count].usStackHighWaterMark;
+        if (free < least) least = free;
+    }
+    return least;
+}
+#endif
+
 static void supervisor_task(void *unused) {
     (void)unused;
     TickType_t ticks = (settings.seconds ? settings.seconds : 10) * configTICK_RATE_HZ;
@@ -49,6 +61,11 @@ static void supervisor_task(void *unused) {
     print_count("tasks", uxTaskGetNumberOfTasks());
     print_count("traced-creations", traced_creations);
     print_count("traced-deletions", traced_deletions);
+#if KERNEL_PROF_TRACE
+    print_count("least-free-stack", least_free_stack());
+    if (settings.scenario == LATE) late_print();
+    if (settings.scenario == CLOCK_CHECK) clock_check_print();
+#endif
 #ifndef WITHOUT_PROFILER
     kernel_prof_freertos_stop();
     size_t unused_stack = sizeof(StackType_t) * uxTaskGetStackHighWaterMark(xTaskGetHandle("prof"));
@@ -57,11 +74,20 @@ static void supervisor_task(void *unused) {
     power_off(true);
 }
 
-int main(void) {
-    spawn(supervisor_task, "supervisor", NULL, SUPERVISOR);
+static void start_tasks(void) {
+#if KERNEL_PROF_TRACE
+    if (settings.scenario == BLOCKING) return blocking_start();
+    if (settings.scenario == CLOCK_CHECK) return clock_check_start();
+    if (settings.scenario == LATE) late_start();
+#endif
     counted_work_start();
     if (settings.scenario != RADIO) traffic_start();
     if (settings.scenario == SHARED_CONSOLE) logger_start();
+}
+
+int main(void) {
+    spawn(supervisor_task, "supervisor", NULL, SUPERVISOR);
+    start_tasks();
     vTaskStartScheduler();
     return 1;
 }

@@ -113,6 +113,7 @@ void traffic_start(void) {
     static const TaskFunction_t stages[] = {sensor_task, sorter_task, writer_task};
     static char names[][9] = {"sensor-0", "sorter-0", "writer-0"};
     ledger_lock = xSemaphoreCreateMutex();
+    vQueueAddToRegistry(ledger_lock, "ledger");
     for (uint32_t number = 0; number < PIPELINES; number++) {
         struct pipeline *pipeline = &pipelines[number];
         pipeline->raw = xQueueCreate(2, sizeof(uint32_t *));

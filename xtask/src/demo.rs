@@ -9,6 +9,7 @@ use crate::process::Run;
 use crate::{paths, prof};
 
 const REPORT_LINES: usize = 30;
+const TRACE_ROWS: &str = "5";
 
 /// Runs the demonstration of one guest.
 pub fn run(guest: &Guest) -> Result<()> {
@@ -27,6 +28,12 @@ pub fn run(guest: &Guest) -> Result<()> {
     println!();
     for line in report.lines().take(REPORT_LINES) {
         println!("{line}");
+    }
+    if info["trace_events"].as_u64() > Some(0) {
+        for command in ["waits", "latency"] {
+            let answer = capture.command(&[command, "-n", TRACE_ROWS])?.read()?;
+            println!("\n$ prof {command}\n{}", answer.trim_end());
+        }
     }
     let title = format!("kernel-prof: the {} guest", guest.name);
     let graph = directory.join("flamegraph.svg");

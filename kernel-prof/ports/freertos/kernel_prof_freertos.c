@@ -13,10 +13,11 @@
 #define PERIOD_US (1000000 / (KERNEL_PROF_HZ))
 #define PUMP_STACK_WORDS ((KERNEL_PROF_PUMP_STACK_BYTES) / sizeof(StackType_t))
 
-/* The pump wakes every 20 ms, or as soon as a third of the ring may be full if that is sooner. */
+/* The pump wakes this often, or as soon as a third of the ring may be full if that is sooner. */
+#define PUMP_MS (KERNEL_PROF_TRACE ? 5 : 20)
 #define WORDS_IN_A_SAMPLE 16
 #define FILLING_MS (1000 * ((KERNEL_PROF_RING_WORDS) / 3 / WORDS_IN_A_SAMPLE) / (KERNEL_PROF_HZ))
-#define PUMP_TICKS pdMS_TO_TICKS(FILLING_MS < 20 ? FILLING_MS : 20)
+#define PUMP_TICKS pdMS_TO_TICKS(FILLING_MS < PUMP_MS ? FILLING_MS : PUMP_MS)
 
 #define MEMORY_BYTES KERNEL_PROF_SIZE(1, KERNEL_PROF_RING_WORDS, KERNEL_PROF_PATHS, KERNEL_PROF_TASKS)
 
@@ -87,19 +88,33 @@ enum { SAVED_RA = 1, SAVED_S0 = 5, CONTEXT_WORDS = 15 };
 enum { SAVED_RA = 1, SAVED_S0 = 5, CONTEXT_WORDS = 31 };
 #endif
 
-void kernel_prof_freertos_tick(void) {
+static void find_trapped_registers(kernel_prof_registers *registers) {
     const size_t *top = running_task()->pxDummy1;
     const size_t *saved = top + (KERNEL_PROF_ADDITIONAL_CONTEXT_SIZE);
     size_t pc, status;
-    kernel_prof_registers registers;
     __asm__ volatile("csrr %0, mepc; csrr %1, mstatus" : "=r"(pc), "=r"(status));
-    kernel_prof_riscv_machine_registers(&registers, pc, status, (size_t)(saved + CONTEXT_WORDS),
+    kernel_prof_riscv_machine_registers(registers, pc, status, (size_t)(saved + CONTEXT_WORDS),
                                         saved[SAVED_S0], saved[SAVED_RA]);
+}
+
+void kernel_prof_freertos_tick(void) {
+    kernel_prof_registers registers;
+    find_trapped_registers(&registers);
     sample(&registers);
 }
 
 #else
 #error "kernel-prof's FreeRTOS port is for Cortex-M and RISC-V"
+#endif
+
+static void set_up_once(void);
+
+#if KERNEL_PROF_TRACE
+#include "kernel_prof_freertos_trace.inc"
+#else
+static void set_up_trace(void) {}
+static bool start_clock(void) { return true; }
+static void trace_birth(void *task) { (void)task; }
 #endif
 
 /* The pump task. */
@@ -128,11 +143,17 @@ static int pump_once(void) {
 /* It begins at the highest priority, so that sampling starts before the firmware's tasks do. */
 static void pump_task(void *unused) {
     static const kernel_prof_source clock = {KERNEL_PROF_EVENT_CLOCK, PERIOD_US};
-    static const kernel_prof_config config = {.sources = &clock, .source_count = 1};
+    static const kernel_prof_config config = {
+        .sources = &clock,
+        .source_count = 1,
+        .options = KERNEL_PROF_TRACE ? KERNEL_PROF_OPTION_TRACE : 0,
+    };
     (void)unused;
     idle_task = xTaskGetIdleTaskHandle();
     if (!prof) {
         write_line(NULL, "kernel-prof: check KERNEL_PROF_RING_WORDS, _PATHS and _TASKS");
+    } else if (!start_clock()) {
+        write_line(NULL, "kernel-prof: SysTick is off, so define KERNEL_PROF_CLOCK and _CLOCK_HZ");
     } else if (kernel_prof_start(prof, &config) != 0) {
         write_line(NULL, "kernel-prof: KERNEL_PROF_HZ is out of range");
     }
@@ -152,8 +173,8 @@ void kernel_prof_freertos_stop(void) {
 
 /* The kernel's hooks. */
 
-/* Runs once, as the first task is created, and so before the scheduler starts. In line, its large
- * frame would be on the stack of every task that creates another. */
+/* Runs as the first task is created or the first object named, and so before the scheduler starts.
+ * In line, its large frame would be on the stack of every task that creates another. */
 __attribute__((noinline)) static void set_up(void) {
     static uint64_t memory[(MEMORY_BYTES + 7) / 8];
     static const kernel_prof_kernel constants = {
@@ -172,6 +193,7 @@ __attribute__((noinline)) static void set_up(void) {
     kernel_prof_kernel kernel = constants;
     kernel.clock_hz = KERNEL_PROF_CLOCK_HZ;
     kernel_prof_init(&kernel, memory, sizeof memory, &prof);
+    set_up_trace();
 
 #if configSUPPORT_STATIC_ALLOCATION
     static StackType_t stack[PUMP_STACK_WORDS];
@@ -184,14 +206,19 @@ __attribute__((noinline)) static void set_up(void) {
 #endif
 }
 
-void kernel_prof_freertos_task_created(void *task) {
+static void set_up_once(void) {
     static bool is_set_up;
-    kernel_prof_task identity = {.id = (uintptr_t)task};
     if (!is_set_up) {
         is_set_up = true;
         set_up();
     }
+}
+
+void kernel_prof_freertos_task_created(void *task) {
+    kernel_prof_task identity = {.id = (uintptr_t)task};
+    set_up_once();
     kernel_prof_task_named(prof, &identity, pcTaskGetName(task));
+    trace_birth(task);
 }
 
 void kernel_prof_freertos_task_deleted(void *task) { kernel_prof_task_exited(prof, (uintptr_t)task); }

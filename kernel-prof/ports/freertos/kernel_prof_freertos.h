@@ -44,10 +44,43 @@
 #define KERNEL_PROF_PUMP_PRIORITY 1
 #endif
 
-/* An expression that reads a clock in the sampling interrupt, and that clock's rate. */
-#ifndef KERNEL_PROF_CLOCK
+/* 1 also reports switches, waits, mutexes, interrupts and spans. TRACE in the CMake call sets it. */
+#ifndef KERNEL_PROF_TRACE
+#define KERNEL_PROF_TRACE 0
+#endif
+
+/* The events that a trace holds until they are sent: a power of two. */
+#ifndef KERNEL_PROF_EVENTS
+#define KERNEL_PROF_EVENTS 512
+#endif
+
+/* 0 leaves the tick's interrupts out of a trace. */
+#ifndef KERNEL_PROF_TRACE_TICK
+#define KERNEL_PROF_TRACE_TICK 1
+#endif
+
+/* 0 leaves out the stacks at which tasks block. */
+#ifndef KERNEL_PROF_WAIT_STACKS
+#define KERNEL_PROF_WAIT_STACKS 1
+#endif
+
+/* An expression that reads a clock in any context, and that clock's rate. */
+#if defined(KERNEL_PROF_CLOCK)
+#elif !KERNEL_PROF_TRACE
 #define KERNEL_PROF_CLOCK xTaskGetTickCount()
 #define KERNEL_PROF_CLOCK_HZ configTICK_RATE_HZ
+#else
+#define KERNEL_PROF_CLOCK kernel_prof_freertos_clock()
+#if defined(__arm__)
+#define KERNEL_PROF_USES_SYSTICK_
+#else
+#define KERNEL_PROF_USES_MTIME_
+#endif
+#if defined(__arm__) && defined(configSYSTICK_CLOCK_HZ)
+#define KERNEL_PROF_CLOCK_HZ configSYSTICK_CLOCK_HZ
+#else
+#define KERNEL_PROF_CLOCK_HZ configCPU_CLOCK_HZ
+#endif
 #endif
 
 /* On RISC-V, the chip's portasmADDITIONAL_CONTEXT_SIZE. */
@@ -117,4 +150,21 @@ void kernel_prof_freertos_task_deleted(void *task);
 #endif
 
 #endif /* __ASSEMBLER__ */
+
+/* For any task or interrupt. Without KERNEL_PROF_TRACE they are nothing. A name must last for good.
+ * A span should end within `deadline_us` microseconds, unless that is 0. */
+#if KERNEL_PROF_TRACE
+#define KERNEL_PROF_BEGIN(span, deadline_us) kernel_prof_trace_begin(kernel_prof_freertos(), span, deadline_us)
+#define KERNEL_PROF_END(span) kernel_prof_trace_end(kernel_prof_freertos(), span)
+#define KERNEL_PROF_MARK(name) kernel_prof_trace_mark(kernel_prof_freertos(), name)
+/* From a task, or before the scheduler starts. Before the object is deleted, give it the name NULL. */
+#define KERNEL_PROF_NAME(object, name) kernel_prof_freertos_name(object, name)
+#include "kernel_prof_freertos_hooks.h"
+#else
+#define KERNEL_PROF_BEGIN(span, deadline_us) ((void)sizeof(span), (void)sizeof(deadline_us))
+#define KERNEL_PROF_END(span) ((void)sizeof(span))
+#define KERNEL_PROF_MARK(name) ((void)sizeof(name))
+#define KERNEL_PROF_NAME(object, name) ((void)sizeof(object), (void)sizeof(name))
+#endif
+
 #endif /* KERNEL_PROF_FREERTOS_H */

@@ -2,8 +2,8 @@
 #
 #   kernel_prof_link(TARGET [TRIPLE name] [UNWIND_TABLE])
 #       Links the library. UNWIND_TABLE fills in the table after each link.
-#   kernel_prof_freertos(TARGET [TRIPLE name])
-#       The same with a table, and the FreeRTOS port.
+#   kernel_prof_freertos(TARGET [TRIPLE name] [TRACE])
+#       The same with a table, and the FreeRTOS port. TRACE adds switches, waits, mutexes and spans.
 #
 # TRIPLE is a folder of lib/. Without it, the target's -m flags choose.
 
@@ -47,7 +47,10 @@ endfunction()
 function(kernel_prof_freertos target)
     set(kit "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
     set(port "${kit}/ports/freertos")
-    kernel_prof_link(${target} UNWIND_TABLE ${ARGN})
+    cmake_parse_arguments(PARSE_ARGV 1 given TRACE "" "")
+    kernel_prof_link(${target} UNWIND_TABLE ${given_UNPARSED_ARGUMENTS})
+    set(definitions "$<$<BOOL:${given_TRACE}>:KERNEL_PROF_TRACE=1>")
+    target_compile_definitions(${target} PRIVATE "${definitions}")
     target_sources(${target} PRIVATE "${port}/kernel_prof_freertos.c")
     target_include_directories(${target} PRIVATE "${port}")
     target_link_options(${target} PRIVATE "${port}/kernel_prof_code.ld")
@@ -55,5 +58,6 @@ function(kernel_prof_freertos target)
     if(TARGET freertos_config)
         target_include_directories(freertos_config INTERFACE "${kit}/include" "${port}")
         target_compile_options(freertos_config INTERFACE -g)
+        target_compile_definitions(freertos_config INTERFACE "${definitions}")
     endif()
 endfunction()

@@ -41,6 +41,17 @@ static void after_sample(void) {
     sampler_nanoseconds += NS_PER_CYCLE * (REGISTER(CYCLE_COUNTER) - sample_began);
 }
 
+uint32_t board_nanoseconds(void) { return NS_PER_CYCLE * REGISTER(CYCLE_COUNTER); }
+
+enum { DOORBELL_IRQ = 6 };
+
+void doorbell_ring(void) {
+    ((volatile uint8_t *)0xE000E400)[DOORBELL_IRQ] = 5 << 5;
+    NVIC_EnableIRQ(DOORBELL_IRQ);
+    REGISTER(NVIC_PEND) = 1 << DOORBELL_IRQ;
+    __asm__ volatile("dsb; isb" : : : "memory");
+}
+
 void reset(void) {
     for (volatile uint32_t *from = data_image, *to = data_start; to < data_end;) *to++ = *from++;
     for (volatile uint32_t *word = bss_start; word < bss_end;) *word++ = 0;
@@ -53,14 +64,16 @@ void reset(void) {
 static void fault(void) { fail("a fault", ""); }
 
 void vPortSVCHandler(void), xPortPendSVHandler(void), xPortSysTickHandler(void);
-__attribute__((weak, alias("fault"))) void TIMER0_Handler(void);
+__attribute__((weak, alias("fault"))) void TIMER0_Handler(void), DUALTIMER_Handler(void), doorbell_answer(void);
 
 __attribute__((section(".vectors"), used)) static const void *const vectors[] = {
     stack_top, reset, fault, fault,
     [11] = vPortSVCHandler,
     [14] = xPortPendSVHandler,
     [15] = xPortSysTickHandler,
+    [16 + DOORBELL_IRQ] = doorbell_answer,
     [16 + AFTER_SAMPLE_IRQ] = after_sample,
     [16 + TIMER0_IRQn] = before_sample,
     [16 + TIMER1_IRQn] = radio_handler,
+    [16 + DUALTIMER_IRQn] = DUALTIMER_Handler,
 };

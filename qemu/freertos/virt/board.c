@@ -14,6 +14,15 @@ void power_off(bool success) {
 
 void radio_start(void) { fail("this board has no ", "radio"); }
 
+uint32_t board_nanoseconds(void) { return REGISTER(RTC + TIME_LOW); }
+
+/* The UART interrupts as soon as it may, since it is always ready to send. */
+enum { DOORBELL_IRQ = 10, UART_INTERRUPTS = 1, WHEN_READY = 2 };
+
+void doorbell_ring(void) { ((volatile char *)UART)[UART_INTERRUPTS] = WHEN_READY; }
+
+__attribute__((weak)) void doorbell_answer(void) {}
+
 void alarm_set(uint32_t microseconds) {
     REGISTER(RTC + CLEAR_ALARM) = REGISTER(RTC + CLEAR_IRQ) = 1;
     if (!microseconds) return;
@@ -23,23 +32,30 @@ void alarm_set(uint32_t microseconds) {
     REGISTER(RTC + ALARM_LOW) = due;
 }
 
-/* The alarm is the only source, so these two also time the sampling interrupt. */
+/* These two also time the sampling interrupt. */
 uint32_t plic_claim(void) {
     sampler_nanoseconds -= REGISTER(RTC + TIME_LOW);
     return REGISTER(PLIC + PLIC_CLAIM);
 }
 
 void plic_complete(uint32_t source) {
+    if (source == DOORBELL_IRQ) {
+        ((volatile char *)UART)[UART_INTERRUPTS] = 0;
+        doorbell_answer();
+    }
     REGISTER(PLIC + PLIC_CLAIM) = source;
     sampler_nanoseconds += REGISTER(RTC + TIME_LOW);
 }
+
+void clock_check_start(void) { fail("this board has no ", "SysTick"); }
+void clock_check_print(void) {}
 
 void freertos_risc_v_application_exception_handler(void) { fail("an exception", ""); }
 
 /* QEMU has loaded the data, and RAM starts as zeroes. */
 __attribute__((used)) static void start(void) {
-    REGISTER(PLIC + 4 * ALARM_IRQ) = 1;
-    REGISTER(PLIC + PLIC_ENABLE) = 1 << ALARM_IRQ;
+    REGISTER(PLIC + 4 * ALARM_IRQ) = REGISTER(PLIC + 4 * DOORBELL_IRQ) = 1;
+    REGISTER(PLIC + PLIC_ENABLE) = 1 << ALARM_IRQ | 1 << DOORBELL_IRQ;
     REGISTER(RTC + IRQ_ENABLED) = 1;
     power_off(main() == 0);
 }

@@ -83,6 +83,14 @@ fn freertos_project_builds_with_cmake_and_gets_a_flame_graph() -> Result<()> {
     for caller in ["filter_task", "sorter_task", "xQueueReceive"] {
         ensure!(graph.contains(&format!("<title>{caller} (")), "the graph lacks {caller}");
     }
+    // The same project with the word TRACE.
+    without_rust(&cmake)?.arg("-DTRACED=ON").arg(&build).read()?;
+    without_rust(&cmake)?.arg("--build").arg(&build).read()?;
+    let capture = freertos::profile(&build.join("firmware"))?;
+    let records = without_rust(&kit.join("bin/prof"))?.arg("dump").arg(capture.path).read()?;
+    for event in ["[SWITCH]", "[WAKE]", "[WAIT]", "name: ledger"] {
+        ensure!(records.contains(event), "the traced capture has no {event}");
+    }
     Ok(())
 }
 

@@ -61,6 +61,7 @@ impl Args {
             (None, space) => bail!(no_room(&self.elf, table.bytes.len(), space)),
         }
         self.report(&image, table);
+        warn_of_unused_handler(&image);
         Ok(())
     }
 
@@ -94,6 +95,18 @@ impl Args {
                 terminal::printable(&name)
             ));
         }
+    }
+}
+
+/// C cannot check a handler's name, but the linker drops one that nothing names, and the tick with it.
+fn warn_of_unused_handler(image: &Image) {
+    let has = |symbol| image.address_of(symbol).is_some();
+    if has("kernel_prof_freertos_task_created") && !has("kernel_prof_tick") {
+        terminal::warning("nothing calls the FreeRTOS port's handler, so it can take no samples");
+        terminal::help(
+            "give KERNEL_PROF_FREERTOS_HANDLER the name that the vector table has for the timer; \
+             on RISC-V, call kernel_prof_freertos_tick from the timer's interrupt",
+        );
     }
 }
 

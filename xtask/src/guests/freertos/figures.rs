@@ -6,8 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::image::{Board, Image, WITHOUT_PROFILER};
-use super::{BUSY, NAME, Settings};
+use super::image::{Board, Image, TRACE, WITHOUT_PROFILER};
+use super::{BUSY, NAME, Scenario, Settings, TRACED, traced};
 use crate::bench::{Benchmark, Figure, Peers};
 
 /// The processor's time, the line, and memory.
@@ -36,7 +36,33 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
         bytes("flash added, besides the table", flash - bare_flash),
         bytes("RAM added, besides the pump task", ram - bare_ram),
         bytes("stack of the pump task", with.number("pump-stack")?),
-    ])
+    ]
+    .into_iter()
+    .chain(traced(&bare)?)
+    .collect())
+}
+
+/// The same tasks and traffic, with less periodic work: BUSY would leave no time for a trace.
+fn traced(bare: &Image) -> Result<Vec<Figure>> {
+    let light = Settings { scenario: Scenario::Light, seconds: 3, ..Settings::DEFAULT };
+    let without = light.run(bare, "light-without")?;
+    let lean = ["-DKERNEL_PROF_TRACE_TICK=0", "-DKERNEL_PROF_WAIT_STACKS=0", TRACE];
+    let lean = Image::build(Board::Mps2, "traced-lean", &lean)?;
+    let mut figures = Vec::new();
+    for (what, image) in [("traced", TRACED.get()?), ("traced without ticks or stacks", &lean)] {
+        let with = light.run(image, "light")?;
+        let (events, due) = (traced::events(&with.capture)?, with.number("milliseconds")?);
+        let taken = without.milliseconds_in("[idle]")? - with.milliseconds_in("[idle]")?;
+        let sent = with.capture.path.metadata()?.len() as f64;
+        let figure =
+            |name, value, unit| Figure::new(format!("FreeRTOS, {what}: {name}"), value, unit);
+        figures.extend([
+            figure("the whole profiler", 100.0 * taken / due, "% of the CPU"),
+            figure("events", 1000.0 * events.len() as f64 / due, "a second"),
+            figure("the line", 1000.0 * sent / due, "bytes a second"),
+        ]);
+    }
+    Ok(figures)
 }
 
 /// An image's flash without the unwind table, and its RAM.

@@ -15,6 +15,7 @@ const CARRIER: &str = "freertos-next";
 const CARRIER_VERSION: &str = "0.12.0";
 
 pub const WITHOUT_PROFILER: &str = "-DWITHOUT_PROFILER";
+pub const TRACE: &str = "-DKERNEL_PROF_TRACE=1";
 pub const TEXT: &str = "-DKERNEL_PROF_TEXT=1";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,6 +64,11 @@ impl Image {
             includes
                 .push(kernel_port.join("chip_specific_extensions/RISCV_MTIME_CLINT_no_extensions"));
             sources.push(kernel_port.join("portASM.S"));
+        }
+        if defines.contains(&TRACE) {
+            sources.extend(["event_groups.c", "stream_buffer.c"].map(|file| kernel.join(file)));
+            sources.extend(["blocking.c", "late.c"].map(|file| own.join(file)));
+            sources.extend((board == Board::Mps2).then(|| folder.join("clock_check.c")));
         }
         let has_profiler = !defines.contains(&WITHOUT_PROFILER);
         if has_profiler {

@@ -3,13 +3,14 @@
 pub mod figures;
 mod image;
 mod tests;
+mod traced;
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 pub use image::kernel_sources;
-use image::{Board, Image};
+use image::{Board, Image, TRACE};
 
 use super::x86_64::machine::number_after;
 use super::{BootOptions, Guest};
@@ -23,17 +24,19 @@ const NAME: &str = "freertos";
 pub const GUEST: Guest = Guest {
     name: NAME,
     boot,
-    demo: |capture| Ok(Settings::DEFAULT.run_into(PLAIN.get()?, capture)?.capture),
-    tests: &[tests::TESTS],
+    demo: |capture| Ok(Settings::LATE.run_into(TRACED.get()?, capture)?.capture),
+    tests: &[tests::TESTS, traced::TESTS],
     lint: || Ok(()),
 };
 
 /// On the Cortex-M3, with the port's defaults.
-static PLAIN: Shared<Image> = Shared::new(|| Image::build(Board::Mps2, "kernel", &[]));
+static PLAIN: Shared<Image> = Shared::new(|| Image::build(Board::Mps2, "untraced", &[]));
 static BUSY: Shared<Run> = Shared::new(|| Settings::DEFAULT.run(PLAIN.get()?, "busy"));
+/// The demonstration's image.
+static TRACED: Shared<Image> = Shared::new(|| Image::build(Board::Mps2, "kernel", &[TRACE]));
 
 /// An instruction takes 32 ns.
-const ICOUNT: &str = "shift=5";
+const ICOUNT: &str = "shift=5,sleep=off";
 const INSTRUCTIONS_PER_MILLISECOND: f64 = 31_250.0;
 
 /// What the firmware is to do: see `qemu/freertos/board.h`.
@@ -51,10 +54,15 @@ enum Scenario {
     Hog,
     Radio,
     SharedConsole,
+    Light,
+    Late,
+    Blocking,
+    ClockCheck,
 }
 
 impl Settings {
     const DEFAULT: Self = Self { scenario: Scenario::Busy, seconds: 10, line_bytes_per_second: 0 };
+    const LATE: Self = Self { scenario: Scenario::Late, seconds: 3, ..Self::DEFAULT };
 
     fn qemu(self, image: &Image, capture: &Path) -> Result<Qemu> {
         let (mut qemu, settings_at) = match image.board {
@@ -124,8 +132,8 @@ fn boot(options: &BootOptions) -> Result<u8> {
         "{NAME} has no user space and no command line: --add, -c and --append are for x86_64"
     );
     ensure!(options.smp.is_none_or(|smp| smp == 1), "{NAME} runs only with --smp 1");
-    let image = PLAIN.get()?;
+    let image = TRACED.get()?;
     let capture = options.capture.clone().unwrap_or_else(|| image.elf.with_extension("prof"));
-    let qemu = Settings::DEFAULT.qemu(image, &capture)?.time_limit(options.time_limit);
+    let qemu = Settings::LATE.qemu(image, &capture)?.time_limit(options.time_limit);
     Ok(u8::try_from(qemu.echo().run()?.status)?)
 }

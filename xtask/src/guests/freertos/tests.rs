@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
 use super::image::{Board, Image, TEXT};
 use super::{BUSY, PLAIN, Run, Scenario, Settings};
-use crate::prof::{Capture, Folded};
+use crate::prof::{self, Capture, Folded};
 use crate::testing::Test;
 use crate::{docs, paths, tests};
 
@@ -20,6 +21,7 @@ pub const TESTS: &[Test] = tests![
     interrupt_over_the_idle_task_is_its_own_root,
     console_that_another_task_splits_is_read,
     riscv_has_the_split_under_each_tasks_name,
+    misspelt_handler_is_reported_after_the_link,
     manual_shows_the_files_that_are_built,
 ];
 
@@ -160,18 +162,38 @@ fn riscv_has_the_split_under_each_tasks_name() -> Result<()> {
     expect_split_by_task(&Settings::DEFAULT.run(&image, "riscv32")?)
 }
 
+fn misspelt_handler_is_reported_after_the_link() -> Result<()> {
+    let misspelt = ["-DTIMER0_Handler=Timer0_Handler", "-Wl,--defsym=TIMER0_Handler=0"];
+    let misspelt = Image::build(Board::Mps2, "misspelt", &misspelt)?;
+    for (image, is_misspelt) in [(&misspelt, true), (PLAIN.get()?, false)] {
+        let mut prof = Command::new(prof::binary()?);
+        let output = prof.arg("unwind-table").arg(&image.elf).args(["-o", "/dev/null"]).output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let has_warned = said.contains("nothing calls the FreeRTOS port's handler");
+        ensure!(output.status.success() && has_warned == is_misspelt, "prof said:\n{said}");
+    }
+    Ok(())
+}
+
 fn manual_shows_the_files_that_are_built() -> Result<()> {
     let guest = paths::root().join("qemu/freertos");
     let mut built = String::new();
-    for file in ["FreeRTOSConfig.h", "mps2/profiler.c", "virt/profiler.c", "CMakeLists.txt"] {
+    for file in
+        ["FreeRTOSConfig.h", "mps2/profiler.c", "virt/profiler.c", "CMakeLists.txt", "late.c"]
+    {
         built += &fs::read_to_string(guest.join(file))?;
     }
     let blocks =
         [docs::code_blocks("freertos.md", "c")?, docs::code_blocks("freertos.md", "cmake")?]
             .concat();
-    ensure!(blocks.len() == 4, "the manual has {} blocks of code", blocks.len());
+    ensure!(blocks.len() == 6, "the manual has {} blocks of code", blocks.len());
+    let unindented = |text: &str| text.lines().map(str::trim_start).collect::<Vec<_>>().join("\n");
     for block in blocks {
-        ensure!(built.contains(&block), "this is not in {}:\n{block}", guest.display());
+        ensure!(
+            unindented(&built).contains(&unindented(&block)),
+            "this is not in {}:\n{block}",
+            guest.display()
+        );
     }
     Ok(())
 }
