@@ -1,4 +1,4 @@
-//! What the three firmwares share: the board, and work whose cost is known.
+//! What the firmwares share: the board, and work whose cost is known.
 #![no_std]
 
 pub mod board;

@@ -7,6 +7,7 @@
 //! | `embassy` | `embassy_profiler!`: the same, with Embassy's tasks |
 //! | `pc` | a profiler for a small x86_64 kernel, and NMIs from the PIT |
 //! | `rtt` | `Reader::send_rtt` |
+//! | `trace` | with a Cortex-M preset, spans and marks; with Embassy also polls and wake-ups |
 #![no_std]
 #![warn(missing_docs)]
 
@@ -24,4 +25,7 @@ pub use reader::Reader;
 use kernel_prof::Config;
 
 /// 250 samples a second. As text, that takes about a third of a line at 115200 baud.
-pub const CONSOLE_RATE: Config<'static> = Config::timed(4000);
+///
+/// With the feature `trace` the session is also traced, which needs a faster line.
+pub const CONSOLE_RATE: Config<'static> =
+    if cfg!(feature = "trace") { Config::timed(4000).traced() } else { Config::timed(4000) };

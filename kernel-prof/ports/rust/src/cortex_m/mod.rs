@@ -1,6 +1,8 @@
 //! The preset for firmware that starts through `cortex-m-rt`, on one core.
 
 mod clock;
+#[cfg(feature = "trace")]
+mod cycles;
 mod macros;
 mod systick;
 
@@ -34,6 +36,16 @@ pub trait SampleTimer {
     /// As [`Kernel::periods`]. An interval is up to one and a half times its period.
     fn periods() -> RangeInclusive<u32> {
         100..=40_000
+    }
+
+    /// The rate of [`clock`](Self::clock), if there is one. The feature `trace` needs it.
+    fn clock_hz() -> Option<u64> {
+        None
+    }
+
+    /// A counter of 32 or 64 bits, as [`Kernel::now`]. Any context reads it.
+    fn clock() -> u64 {
+        0
     }
 }
 
@@ -86,11 +98,24 @@ impl<T: SampleTimer, R: Scheduler> Kernel for Firmware<T, R> {
     }
 
     fn now(&self) -> u64 {
-        self.clock.microseconds()
+        if T::clock_hz().is_some() { T::clock() } else { self.clock.microseconds() }
     }
 
     fn clock_hz(&self) -> u64 {
-        1_000_000
+        T::clock_hz().unwrap_or(1_000_000)
+    }
+
+    /// The sum of the timer's intervals is too coarse for a trace.
+    #[cfg(feature = "trace")]
+    fn trace(&self) -> Option<&kernel_prof::Trace> {
+        const EVENTS: usize = match option_env!("KERNEL_PROF_EVENTS") {
+            None => 256,
+            Some(text) => match usize::from_str_radix(text, 10) {
+                Ok(events) => events,
+                Err(_) => panic!("KERNEL_PROF_EVENTS must be a number"),
+            },
+        };
+        T::clock_hz().and(kernel_prof::reserve_trace!(cpus: 1, events: EVENTS))
     }
 
     fn task(&self) -> Task {

@@ -3,6 +3,26 @@
 //! A task's id is the address of its state, from which `prof` finds its name in the ELF file.
 
 mod executors;
+#[cfg(feature = "trace")]
+mod trace;
+
+/// Without the feature, the hooks only keep their record.
+#[cfg(not(feature = "trace"))]
+mod trace {
+    pub(super) fn poll_begins(record: impl FnOnce()) {
+        record();
+    }
+
+    pub(super) fn poll_ends(how: kernel_prof::Leaving, record: impl FnOnce() -> bool) {
+        if how == kernel_prof::Leaving::Blocked {
+            record();
+        }
+    }
+
+    pub(super) fn executor_rests() {}
+
+    pub(super) fn woken(_task: u32) {}
+}
 
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
@@ -61,6 +81,19 @@ macro_rules! __embassy_handler {
         });
 
         const _: () = {
+            use $crate::kernel_prof::{Context, Leaving, Task};
+
+            // Only the feature `trace` calls these two.
+            #[unsafe(no_mangle)]
+            fn kernel_prof_embassy_switch(next: Task, priority: Option<u8>, left: Leaving) {
+                $name.tracer().switch(next, priority, left);
+            }
+
+            #[unsafe(no_mangle)]
+            fn kernel_prof_embassy_wake(task: u32, by: Context) {
+                $name.tracer().wake(task.into(), by);
+            }
+
             unsafe extern "C" {
                 fn kernel_prof_embassy_entry();
             }
