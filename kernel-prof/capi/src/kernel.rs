@@ -2,10 +2,13 @@
 
 use core::ffi::{c_char, c_void};
 use core::fmt::{self, Write};
+use core::mem::MaybeUninit;
 use core::ops::RangeInclusive;
+use core::ptr::slice_from_raw_parts;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
+use kernel_prof::format::MAX_DEPTH;
 use kernel_prof::{Histogram, Kernel, Registers, Software, Space, Task, Timer, Trace, Window};
 
 use crate::registers::kernel_prof_registers;
@@ -21,7 +24,7 @@ pub struct kernel_prof_window {
 }
 
 impl kernel_prof_window {
-    #[inline(never)]
+    #[inline(always)]
     fn get(&self) -> Window {
         let mapped_at = if self.mapped_at.is_null() { self.start } else { self.mapped_at };
         // SAFETY: the kernel vouches for every window that it describes.
@@ -70,7 +73,7 @@ pub struct kernel_prof_kernel {
     /// CPUs, each with a ring of its own. 0 means 1, which is the most without compare-and-swap.
     pub cpus: usize,
     /// Pointer-sized words in each ring, at least 64. A sample takes about 6, and one a frame.
-    /// With an unwind table, up to an eighth of them cache its rules.
+    /// With an unwind table, up to a quarter of them serve its walks, mostly as a cache.
     pub ring_words: usize,
     /// Call paths that the encoder remembers, at 12 bytes each: 0, or a power of two up to 1024.
     pub paths: usize,
@@ -163,11 +166,14 @@ impl CKernel {
         let or = |given: u32, default: u32| if given == 0 { default } else { given };
         let (min, max) = Defaults.periods().into_inner();
         self.described = *given;
-        self.stacks = given.stacks.get();
-        self.code = given.code.get();
+        (self.stacks, self.code) = (given.stacks.get(), given.code.get());
         let described = &mut self.described;
-        if described.max_depth == 0 {
-            described.max_depth = Defaults.max_depth();
+        described.max_depth = match given.max_depth {
+            0 => Defaults.max_depth(),
+            depth => depth.min(MAX_DEPTH),
+        };
+        if given.unwind_table_size == 0 {
+            described.unwind_table = core::ptr::null();
         }
         described.min_period_us = or(given.min_period_us, min);
         described.max_period_us = or(given.max_period_us, max);
@@ -196,15 +202,6 @@ impl CKernel {
         let mut registers = kernel_prof_registers::default();
         call!(self.interrupted(level, &mut registers))?.then(|| registers.plain())
     }
-
-    #[inline(never)]
-    fn ask_for_window(&self, address: usize, space: Space) -> Window {
-        let mut window = kernel_prof_window::default();
-        if call!(self.window(address, space == Space::User, &mut window)) != Some(true) {
-            window.end = window.start;
-        }
-        window.get()
-    }
 }
 
 impl Kernel for CKernel {
@@ -212,10 +209,12 @@ impl Kernel for CKernel {
 
     #[inline(always)]
     fn window(&self, address: usize, space: Space) -> Option<Window> {
-        match self.described.window {
-            Some(_) => Some(self.ask_for_window(address, space)),
-            None => (space == Space::Kernel).then_some(self.stacks),
+        if self.described.window.is_none() {
+            return (space == Space::Kernel).then_some(self.stacks);
         }
+        let mut window = kernel_prof_window::default();
+        let is_found = call!(self.window(address, space == Space::User, &mut window))?;
+        if is_found { Some(window.get()) } else { None }
     }
 
     #[inline(always)]
@@ -230,8 +229,10 @@ impl Kernel for CKernel {
 
     #[inline(always)]
     fn unwind_table(&self) -> Option<&[u8]> {
-        let table = checked(self.described.unwind_table, self.described.unwind_table_size);
-        (!table.is_empty()).then_some(table)
+        let table =
+            slice_from_raw_parts(self.described.unwind_table, self.described.unwind_table_size);
+        // SAFETY: it is null or was checked, and `describe` was promised that it lasts.
+        unsafe { table.as_ref() }
     }
 
     fn build_id(&self) -> &[u8] {
@@ -250,10 +251,19 @@ impl Kernel for CKernel {
         self.described.clock_hz
     }
 
+    #[inline(always)]
     fn task(&self) -> Task {
-        let mut task = kernel_prof_task { id: 0, process: 0, idle: false };
-        call!(self.task(&mut task));
-        Task::from(&task)
+        let mut task = MaybeUninit::<kernel_prof_task>::uninit();
+        let place = task.as_mut_ptr();
+        // SAFETY: these are all of its fields. Volatile, or the compiler would call `memset`.
+        let task = unsafe {
+            (&raw mut (*place).id).write_volatile(0);
+            (&raw mut (*place).process).write_volatile(0);
+            (&raw mut (*place).idle).write_volatile(false);
+            task.assume_init_mut()
+        };
+        call!(self.task(task));
+        Task::from(&*task)
     }
 
     #[inline(always)]
@@ -263,8 +273,16 @@ impl Kernel for CKernel {
     }
 
     #[inline(always)]
+    fn may_have_interrupted(&self) -> bool {
+        self.described.interrupted.is_some()
+    }
+
+    #[inline(always)]
     fn max_depth(&self) -> usize {
-        self.described.max_depth
+        let depth = self.described.max_depth;
+        // SAFETY: `describe` saw to that.
+        unsafe { core::hint::assert_unchecked(depth != 0 && depth <= MAX_DEPTH) };
+        depth
     }
 
     fn timer(&self) -> Timer {

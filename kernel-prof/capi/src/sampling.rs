@@ -139,6 +139,7 @@ pub unsafe extern "C" fn kernel_prof_init(
 /// Takes a timed sample. `late_us` is how long after it was due the timer fired, or 0 if that is
 /// not known. It never waits.
 #[unsafe(no_mangle)]
+#[inline(never)]
 pub unsafe extern "C" fn kernel_prof_tick(
     prof: *mut Instance,
     registers: *const kernel_prof_registers,
@@ -149,7 +150,7 @@ pub unsafe extern "C" fn kernel_prof_tick(
         let (profiler, registers) = (profiler(prof)?, reference(registers)?);
         match registers.as_they_are() {
             Some(registers) => profiler.tick_late(registers, late_us),
-            None => tick_without_context(profiler, registers, late_us),
+            None => tick_without_context(prof, registers, late_us),
         }
         Ok(())
     })
@@ -158,8 +159,13 @@ pub unsafe extern "C" fn kernel_prof_tick(
 /// Apart, so that only this case takes stack for a copy.
 #[cold]
 #[inline(never)]
-fn tick_without_context(profiler: &CProfiler, registers: &kernel_prof_registers, late_us: u32) {
-    profiler.tick_late(&registers.plain(), late_us);
+unsafe fn tick_without_context(
+    prof: *mut Instance,
+    registers: &kernel_prof_registers,
+    late_us: u32,
+) {
+    // SAFETY: the caller has checked `prof`.
+    unsafe { kernel_prof_tick(prof, &kernel_prof_registers { context: 0, ..*registers }, late_us) };
 }
 
 /// The microseconds to this CPU's next tick: random, with the period as their mean.

@@ -37,16 +37,26 @@ impl ExceptionReturn {
         self.0 & bit != 0
     }
 
-    /// The stack that holds the frame; `None` if it is the other security state's.
+    /// Whether it returns to thread mode, by a frame of eight words, with no sign of TrustZone.
     #[inline(always)]
-    pub(crate) fn stack<T>(self, main: T, process: T) -> Option<T> {
+    const fn is_usual(self) -> bool {
+        self.0 | Self::SELECTS_PROCESS_STACK | 2 == u32::MAX
+    }
+
+    #[inline(always)]
+    fn selected<T>(self, main: T, process: T) -> T {
         // Armv8-M keeps a thread's choice of stack in its bit while handlers nest.
         const PROCESS: u32 =
             ExceptionReturn::TO_THREAD_MODE | ExceptionReturn::SELECTS_PROCESS_STACK;
-        let stack = if self.0 & PROCESS == PROCESS { process } else { main };
+        if self.0 & PROCESS == PROCESS { process } else { main }
+    }
+
+    /// The stack that holds the frame; `None` if it is the other security state's.
+    #[inline(always)]
+    pub(crate) fn stack<T>(self, main: T, process: T) -> Option<T> {
         let crosses_states =
             ((self.0 / Self::STACK_IS_SECURE) ^ self.0) & Self::HANDLER_IS_SECURE != 0;
-        if crosses_states { None } else { Some(stack) }
+        if crosses_states { None } else { Some(self.selected(main, process)) }
     }
 
     /// Whether this frame may hold the FPU's state, or that of a handler under it.
@@ -103,7 +113,7 @@ unsafe fn has_main_extension() -> bool {
 ///
 /// # Safety
 /// Only a handler may ask.
-#[inline(never)]
+#[inline(always)]
 unsafe fn has_long_fpu_frames() -> bool {
     cfg_select! {
         // SAFETY: the Main Extension has CPACR, and an FPU that is switched on there has FPCCR.
@@ -129,18 +139,25 @@ unsafe fn has_long_fpu_frames() -> bool {
 #[inline]
 pub unsafe fn registers(exc_return: u32, msp: *const u32, psp: *const u32, r7: usize) -> Registers {
     let kind = ExceptionReturn(exc_return);
-    let Some(top) = kind.stack(msp, psp) else { return Registers::new(0, 0, 0) };
-    let frame = top.wrapping_byte_add(kind.frame_offset());
-    // SAFETY: the caller's promise. These are the last three of the frame's eight words.
+    let (mut frame, mut flags, mut is_long) = (kind.selected(msp, psp), 0, false);
+    if !kind.is_usual() {
+        core::hint::cold_path();
+        if kind.stack((), ()).is_none() {
+            return Registers::new(0, 0, 0);
+        }
+        frame = frame.wrapping_byte_add(kind.frame_offset());
+        // SAFETY: the caller's promise.
+        is_long = kind.may_lead_to_fpu_frame() && unsafe { has_long_fpu_frames() };
+        // SAFETY: the caller's promise. xPSR is the last of the frame's eight words.
+        flags = context(unsafe { frame.add(7).read() }) as u8;
+        flags |= if is_long { Registers::LONG_FPU_FRAMES } else { 0 };
+    }
+    // SAFETY: as above.
     let [lr, pc, xpsr] = unsafe { frame.add(5).cast::<[u32; 3]>().read() };
-    // SAFETY: the caller's promise.
-    let is_long = kind.may_lead_to_fpu_frame() && unsafe { has_long_fpu_frames() };
     let sp = frame.addr().wrapping_add(kind.frame_size(xpsr, is_long));
-    let flags = if is_long { Registers::LONG_FPU_FRAMES } else { 0 };
     Registers { flags, ..Registers::new(pc as usize, sp, r7) }
         .with_link(lr as usize)
         .with_process_sp(psp.addr())
-        .with_context(context(xpsr))
 }
 
 /// What the stub calls: it adds PSP and the interrupt masks, which the entry left as they were.

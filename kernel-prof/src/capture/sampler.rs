@@ -10,11 +10,10 @@ use super::pressure::Pressure;
 use super::tasks;
 use crate::kernel::{Kernel, Registers};
 use crate::store::record::{Draft, Flags};
-use crate::store::settings::{Mode, Source};
+use crate::store::settings::{Mode, Settings, Source};
 use crate::store::{Cpu, Lane, Place, Storage, Store};
 use crate::sync::{HAS_SWAP, Hook, Word};
-use crate::walk;
-use crate::walk::table::Guide;
+use crate::walk::{self, Guide};
 
 /// Whether the usual sample is worth a copy of the path, made for it alone. It is not worth a
 /// microcontroller's flash.
@@ -42,7 +41,7 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
             return;
         }
         if !HAS_SHORT_CUT {
-            self.fire(Source::TIMER, EVERY_EVENT, registers, late_us);
+            self.enter::<false>(Source::TIMER, EVERY_EVENT, registers, late_us);
         } else if listeners.is_first_alone() && late_us == 0 {
             self.enter::<true>(Source::TIMER, FIRST_EVENT, registers, 0);
         } else {
@@ -53,6 +52,7 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
 
     /// Any source's entry.
     #[cfg_attr(target_pointer_width = "64", inline(never))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
     pub(crate) fn fire(&self, source: Source, among: u32, registers: &Registers, late_us: u32) {
         self.enter::<false>(source, among, registers, late_us);
     }
@@ -124,6 +124,7 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
     }
 
     #[cfg_attr(target_pointer_width = "64", inline(never))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
     fn store_sample(&self, cpu: &Cpu, registers: &Registers, flags: Flags, is_plain: bool) {
         if is_plain || self.screen(cpu, registers, flags) {
             let outcome = match self.write(cpu, registers, flags, Place::Head) {
@@ -146,12 +147,9 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         let lane = self.store.memory.lane_of(cpu);
         let Some((start, room)) = lane.ring().room(place) else { return Outcome::NO_ROOM };
         let Some(draft) = self.begin_record(cpu, room, flags) else { return Outcome::NO_ROOM };
-        let words = walk::capture(
-            &self.kernel,
-            self.guide(lane.rules(), &cpu.rule_epoch),
-            registers,
-            draft.stack,
-        );
+        let guide = self.guide(lane.workspace(), &cpu.workspace_epoch);
+        // SAFETY: we hold the gate, and the ring ends before the workspace.
+        let words = unsafe { walk::capture(&self.kernel, &guide, registers, draft.stack) };
         words.map_or(Outcome::NO_ROOM, |words| self.commit(cpu, start, draft.finish(words)))
     }
 
@@ -192,26 +190,21 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
     #[inline(always)]
     fn begin_record<'a>(&self, cpu: &Cpu, room: &'a [Word], flags: Flags) -> Option<Draft<'a>> {
         let draft = Draft::begin(room, flags, self.kernel.now())?;
-        let task = self.kernel.task();
-        draft.with_task(&task, self.store.tasks().serial_of(task.id, &cpu.task_slot))
+        draft.with_task(
+            &self.kernel.task(),
+            #[inline(always)]
+            |id| self.store.tasks().serial_of(id, &cpu.task_slot),
+        )
     }
 
-    /// The kernel's unwind table if it may be used, with a cache of its rules from `cached_epoch`.
     #[inline(always)]
-    pub(super) fn guide<'a>(&'a self, cache: &'a [Word], cached_epoch: &Word) -> Guide<'a> {
-        let settings = &self.store.settings;
-        match self.kernel.unwind_table() {
-            Some(table) if table.as_ptr().addr() == settings.good_table.get() => {
-                let epoch = settings.table_epoch.get();
-                if cached_epoch.get() != epoch {
-                    cold_path();
-                    cached_epoch.set(epoch);
-                    cache.iter().for_each(|word| word.set(0));
-                }
-                Guide { table, cache }
-            }
-            _ => Guide { table: &[], cache },
-        }
+    pub(super) fn guide<'a>(
+        &'a self,
+        workspace: &'a [Word],
+        workspace_epoch: &'a Word,
+    ) -> Guide<'a> {
+        let Settings { good_table, table_epoch, .. } = &self.store.settings;
+        Guide { good_table, epoch: table_epoch, workspace, workspace_epoch }
     }
 
     /// Deals with a sample that is filtered out, goes to a histogram or a flight recorder, or meets

@@ -139,8 +139,10 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
     #[inline(always)]
     fn store_stack(&self, lane: &TraceLane<'_>, registers: &Registers, place: Place) -> bool {
         let Some((start, [first, room @ ..])) = lane.stacks().room(place) else { return false };
-        let guide = self.guide(lane.rules(), &lane.cpu.rule_epoch);
-        let Some(words) = walk::capture(&self.kernel, guide, registers, room) else { return false };
+        let guide = self.guide(lane.workspace(), &lane.cpu.workspace_epoch);
+        // SAFETY: we hold the gate, and nothing but walks uses those words.
+        let words = unsafe { walk::capture(&self.kernel, &guide, registers, room) };
+        let Some(words) = words else { return false };
         first.set(lane.cpu.stack_number.get() | (1 + words));
         lane.stacks().commit(start + 1 + words);
         true

@@ -1,8 +1,12 @@
 //! Frames: delimited, checksummed and written as they are made, so that they need no buffer.
 
+use core::hint::cold_path;
+
 use super::checksum::Checksum;
 use super::text::Line;
 use super::{ESCAPE, ESCAPE_MASK, FRAME_END, FRAME_START, zigzag};
+
+const _: () = assert!(FRAME_END == FRAME_START | 1);
 
 /// What a frame's chunks look like to its sink. It is a function, so that a kernel links only the
 /// form that it asks for.
@@ -63,7 +67,7 @@ impl<'a> Frame<'a> {
     /// Starts the next frame.
     pub fn open(&mut self, number: u64) {
         (self.checksum, self.flushed) = (Checksum::EMPTY, 0);
-        self.raw(FRAME_START);
+        self.mark(FRAME_START);
         self.number(number);
     }
 
@@ -73,55 +77,99 @@ impl<'a> Frame<'a> {
         self.flushed + self.line.length()
     }
 
+    /// Writes a frame's start or end.
     #[inline(never)]
-    fn raw(&mut self, byte: u8) {
-        if self.line.is_full() {
-            self.flush();
+    fn mark(&mut self, mark: u8) {
+        let mut length = self.line.length();
+        // SAFETY: the line is not overfull between calls, and its slack holds a byte.
+        unsafe {
+            self.line.push_at(&mut length, mark);
+            self.line.set_length(length);
         }
-        self.line.push(byte);
+        self.flush_if_overfull();
     }
 
+    #[inline(always)]
+    fn flush_if_overfull(&mut self) {
+        if self.line.is_overfull() {
+            self.flush();
+        }
+    }
+
+    /// Sends a line's worth.
     #[inline(never)]
     fn flush(&mut self) {
-        self.flushed += self.line.length();
+        // The length comes first, so that a sink that unwinds leaves no overfull line.
+        let excess = self.line.take_excess();
         (self.out)((self.form.0)(&mut self.line));
-        self.line.clear();
+        self.flushed += self.line.length();
+        self.line.begin_with(excess);
+    }
+
+    /// Writes seven bits at a time, and what is left once that is at most `last`. All content
+    /// passes through this one loop, which makes no call.
+    #[inline(never)]
+    fn put(&mut self, mut value: usize, last: usize) {
+        let (mut checksum, mut length) = (self.checksum, self.line.length());
+        // SAFETY: the line is not overfull between calls. `last` is at least 0x7F, so its slack
+        // holds what this adds.
+        unsafe {
+            loop {
+                let mut byte = if value > last { value | 0x80 } else { value } as u8;
+                checksum.add(byte);
+                if byte & !1 == FRAME_START || byte == ESCAPE {
+                    cold_path();
+                    self.line.push_at(&mut length, ESCAPE);
+                    byte ^= ESCAPE_MASK;
+                }
+                self.line.push_at(&mut length, byte);
+                if value <= last {
+                    break;
+                }
+                value >>= 7;
+            }
+            self.line.set_length(length);
+        }
+        self.checksum = checksum;
+        self.flush_if_overfull();
     }
 
     /// One byte of content, escaped if need be.
-    #[inline]
+    #[inline(always)]
     pub fn byte(&mut self, byte: u8) {
-        self.checksum.add(byte);
-        if byte < FRAME_START && !self.line.is_full() {
-            self.line.push(byte);
-        } else {
-            self.rare_byte(byte);
-        }
-    }
-
-    #[inline(never)]
-    fn rare_byte(&mut self, mut byte: u8) {
-        if matches!(byte, FRAME_START | FRAME_END | ESCAPE) {
-            self.raw(ESCAPE);
-            byte ^= ESCAPE_MASK;
-        }
-        self.raw(byte);
+        self.put(byte.into(), 0xFF);
     }
 
     /// LEB128.
-    #[inline(never)]
+    #[inline(always)]
+    pub fn word(&mut self, value: usize) {
+        self.put(value, 0x7F);
+    }
+
+    /// The same, of any size.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
     pub fn number(&mut self, mut value: u64) {
-        while value >= 0x80 {
+        while value > usize::MAX as u64 {
             self.byte(value as u8 | 0x80);
             value >>= 7;
         }
-        self.byte(value as u8);
+        self.word(value as usize);
     }
 
     /// Zigzag, then LEB128.
+    #[inline(always)]
+    pub fn signed_word(&mut self, value: isize) {
+        self.word((value << 1 ^ value >> (isize::BITS - 1)) as usize);
+    }
+
+    /// The same, of any size.
     #[inline]
     pub fn signed(&mut self, value: i64) {
-        self.number(zigzag(value));
+        match isize::try_from(value) {
+            Ok(value) => self.signed_word(value),
+            Err(_) => self.number(zigzag(value)),
+        }
     }
 
     /// Any record but a sample: at most 31 numbers and 7 strings.
@@ -152,7 +200,7 @@ impl<'a> Frame<'a> {
 
     #[inline(never)]
     pub(super) fn string(&mut self, string: &[u8]) {
-        self.number(string.len() as u64);
+        self.word(string.len());
         for &byte in string {
             self.byte(byte);
         }
@@ -164,7 +212,7 @@ impl<'a> Frame<'a> {
         for index in 0..4 {
             self.byte((checksum >> (8 * index)) as u8);
         }
-        self.raw(FRAME_END);
+        self.mark(FRAME_END);
         self.flush();
     }
 }

@@ -142,11 +142,20 @@ pub mod change {
 
 /// The hash of the empty path.
 pub const PATH_SEED: u64 = 0x243F_6A88_85A3_08D3;
+const PATH_FACTOR: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// The hash of a path, from the hash of its outer part and its last address.
 #[inline(always)]
 pub const fn hash_address(outer: u64, address: u64) -> u64 {
-    (outer.rotate_left(29) ^ address).wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    (outer.rotate_left(29) ^ address).wrapping_mul(PATH_FACTOR)
+}
+
+/// The hash of a path's outer part, from its own and its last address.
+#[inline(always)]
+const fn unhash_address(hash: u64, address: u64) -> u64 {
+    const INVERSE: u64 = 0xF1DE_83E1_9937_733D;
+    const { assert!(PATH_FACTOR.wrapping_mul(INVERSE) == 1) };
+    (hash.wrapping_mul(INVERSE) ^ address).rotate_right(29)
 }
 
 /// The same for a path that ends in a marker.

@@ -4,7 +4,7 @@
 //! The encoder remembers only a hash of each path and of each of its prefixes.
 
 use super::stack::{Marker, Segment, StackWord};
-use super::{Frame, PATH_SEED, hash_address, hash_marker, path_slot};
+use super::{Frame, PATH_SEED, hash_address, hash_marker, path_slot, unhash_address};
 use crate::sync::Word32;
 
 /// An entry of the encoder's cache.
@@ -31,7 +31,8 @@ impl PathSlot {
 
 #[inline(always)]
 fn slot(cache: &[PathSlot], hash: u64) -> Option<&PathSlot> {
-    cache.get(path_slot(hash, cache.len()))
+    // SAFETY: a slot's number is masked by one less than their count.
+    (!cache.is_empty()).then(|| unsafe { cache.get_unchecked(path_slot(hash, cache.len())) })
 }
 
 #[inline(always)]
@@ -53,13 +54,7 @@ impl Prefix {
         if cache.is_empty() {
             return Self { inner_words: stack.len(), hash: PATH_SEED };
         }
-        // Most paths have been sent whole, which one look shows.
-        let hash = hash_path(stack);
-        if is_cached(cache, hash) {
-            Self { inner_words: 1, hash }
-        } else {
-            longest_cached(cache, stack)
-        }
+        longest_cached(cache, stack)
     }
 
     /// One more than its slot, or 0 if it is empty.
@@ -92,7 +87,7 @@ impl Prefix {
         let slot = slot(cache, self.hash);
         let guess = slot.map_or(0, |slot| slot.last_leaf.get() as i32);
         slot.inspect(|slot| slot.last_leaf.set(step as u32));
-        frame.signed(W::signed(step.wrapping_sub(guess.into()) as u64));
+        W::write_signed(frame, step.wrapping_sub(guess.into()) as u64);
     }
 
     /// Grows to the whole path, and writes each word on the way.
@@ -104,34 +99,46 @@ impl Prefix {
         stack: &[W],
         anchor: u64,
     ) {
-        let (mut left, mut base) = (0, 0);
-        // Outermost first, where a segment's trailer comes before its words.
-        let mut index = stack.len();
-        while let Some(word) = stack.get(index.wrapping_sub(1)).filter(|_| index > 1) {
-            index -= 1;
-            let (value, is_new) = (word.value(), index < self.inner_words);
-            if left == 0 {
-                let marker = Marker(value as u8);
-                (left, base) = (value as usize >> 8, segment_base(marker, anchor));
-                if is_new {
+        let mut inner = stack.len();
+        for Segment { marker, words } in Segment::all(stack) {
+            inner -= 1 + words.len();
+            // How many of the segment's words are new. Its trailer counts as one more.
+            let new = self.inner_words.saturating_sub(inner);
+            let mut base = segment_base(marker, anchor);
+            let mut words = match words.split_at_checked(new) {
+                Some((words, known)) => {
+                    base = known.first().map_or(base, W::value);
+                    words
+                }
+                None => {
                     frame.byte(0);
                     frame.byte(marker.0);
-                    self.hash = hash_marker(self.hash, marker);
+                    self.grow(cache, marker.0.into(), true);
+                    words
                 }
-            } else {
-                let step = W::signed(value.wrapping_sub(base));
-                (left, base) = (left - 1, value);
-                if is_new {
-                    frame.signed(step);
-                    if step == 0 {
-                        frame.byte(Marker::REPEAT);
-                    }
-                    self.hash = hash_address(self.hash, value);
+            };
+            words = words.get(usize::from(inner == 0)..).unwrap_or(&[]);
+            while let [others @ .., word] = words {
+                let step = word.value().wrapping_sub(base);
+                (words, base) = (others, word.value());
+                W::write_signed(frame, step);
+                if W::signed(step) == 0 {
+                    frame.byte(Marker::REPEAT);
                 }
+                self.grow(cache, base, false);
             }
-            if is_new && let Some(slot) = slot(cache, self.hash) {
-                slot.set(self.hash);
-            }
+        }
+    }
+
+    /// Adds a word, and remembers the longer prefix.
+    #[inline(always)]
+    fn grow(&mut self, cache: &[PathSlot], word: u64, is_marker: bool) {
+        if !cache.is_empty() {
+            self.hash = match is_marker {
+                true => hash_marker(self.hash, Marker(word as u8)),
+                false => hash_address(self.hash, word),
+            };
+            slot(cache, self.hash).inspect(|slot| slot.set(self.hash));
         }
     }
 }
@@ -147,33 +154,27 @@ fn segment_base(marker: Marker, anchor: u64) -> u64 {
     if marker.has(Marker::USER) { 0 } else { anchor }
 }
 
-#[inline]
-fn hash_path<W: StackWord>(stack: &[W]) -> u64 {
-    let (mut hash, mut left) = (PATH_SEED, stack.len());
-    for Segment { marker, words } in Segment::all(stack) {
-        left -= 1 + words.len();
-        hash = hash_marker(hash, marker);
-        for word in words.get(usize::from(left == 0)..).unwrap_or(&[]).iter().rev() {
-            hash = hash_address(hash, word.value());
-        }
-    }
-    hash
-}
-
+/// Most paths have been sent whole, and most others but for their last few addresses. So this looks
+/// from each segment's inner end, and takes addresses off the hash again.
 #[inline(never)]
 fn longest_cached<W: StackWord>(cache: &[PathSlot], stack: &[W]) -> Prefix {
     let mut found = Prefix { inner_words: stack.len(), hash: PATH_SEED };
-    let (mut hash, mut left) = (PATH_SEED, 0);
-    let mut index = stack.len();
-    while let Some(word) = stack.get(index.wrapping_sub(1)).filter(|_| index > 1) {
-        index -= 1;
-        let value = word.value();
-        (hash, left) = match left {
-            0 => (hash_marker(hash, Marker(value as u8)), value as usize >> 8),
-            _ => (hash_address(hash, value), left - 1),
-        };
-        if is_cached(cache, hash) {
-            found = Prefix { inner_words: index, hash };
+    let (mut whole, mut inner) = (PATH_SEED, stack.len());
+    for Segment { marker, words } in Segment::all(stack) {
+        inner -= 1 + words.len();
+        let path = words.get(usize::from(inner == 0)..).unwrap_or(&[]);
+        whole = hash_marker(whole, marker);
+        for word in path.iter().rev() {
+            whole = hash_address(whole, word.value());
+        }
+        let (mut hash, mut rest) = (whole, path.iter());
+        loop {
+            if is_cached(cache, hash) {
+                found = Prefix { inner_words: inner + words.len() - rest.len(), hash };
+                break;
+            }
+            let Some(word) = rest.next() else { break };
+            hash = unhash_address(hash, word.value());
         }
     }
     found

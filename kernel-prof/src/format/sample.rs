@@ -100,7 +100,7 @@ impl Encoder {
             frame.byte(reference as u8);
         }
         if new_words >= NEW_MANY {
-            frame.number(new_words as u64);
+            frame.word(new_words);
         }
         if has_changes {
             self.write_changes(frame, sample);
@@ -125,17 +125,23 @@ impl Encoder {
         (self.event, self.state) = (sample.event, sample.state);
         self.cpu_plus_one = sample.cpu.wrapping_add(1);
         frame.byte(changes | sample.state);
-        let (mut bits, small) =
-            (changes, [sample.cpu, 0, 0, serial_step, sample.event, sample.lateness]);
-        for (index, &small) in small.iter().enumerate() {
-            if bits & 1 != 0 {
-                frame.signed(match 1 << index {
-                    change::TID => task_step as i64,
-                    change::PID => process_step as i64,
-                    _ => (small as i32).into(),
-                });
-            }
-            bits >>= 1;
+        if changes & change::CPU != 0 {
+            frame.signed_word(sample.cpu as i32 as isize);
+        }
+        if changes & change::TID != 0 {
+            frame.signed(task_step as i64);
+        }
+        if changes & change::PID != 0 {
+            frame.signed(process_step as i64);
+        }
+        if changes & change::SERIAL != 0 {
+            frame.signed_word(serial_step as i32 as isize);
+        }
+        if changes & change::EVENT != 0 {
+            frame.signed_word(sample.event as i32 as isize);
+        }
+        if changes & change::WEIGHT != 0 {
+            frame.signed_word(sample.lateness as i32 as isize);
         }
     }
 

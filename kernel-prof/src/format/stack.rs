@@ -12,6 +12,7 @@
 //! link register, or the top two words of the stack. The host decides whether one is. A segment
 //! that was walked by table needs none.
 
+use super::Frame;
 use crate::sync::Word;
 
 /// Why a walk ended.
@@ -113,6 +114,8 @@ pub trait StackWord {
     fn value(&self) -> u64;
     /// A difference between two addresses, which wraps at this word's size.
     fn signed(difference: u64) -> i64;
+    /// Writes such a difference.
+    fn write_signed(frame: &mut Frame<'_>, difference: u64);
 }
 
 impl StackWord for Word {
@@ -125,6 +128,11 @@ impl StackWord for Word {
     fn signed(difference: u64) -> i64 {
         difference as isize as i64
     }
+
+    #[inline(always)]
+    fn write_signed(frame: &mut Frame<'_>, difference: u64) {
+        frame.signed_word(difference as isize);
+    }
 }
 
 impl StackWord for u64 {
@@ -134,6 +142,10 @@ impl StackWord for u64 {
 
     fn signed(difference: u64) -> i64 {
         difference as i64
+    }
+
+    fn write_signed(frame: &mut Frame<'_>, difference: u64) {
+        frame.signed(difference as i64);
     }
 }
 

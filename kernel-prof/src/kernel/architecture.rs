@@ -64,6 +64,14 @@ impl Arch {
         }
     }
 
+    pub(crate) const fn instruction_alignment(self) -> usize {
+        match self {
+            Self::X86_64 | Self::I686 => 1,
+            Self::Arm | Self::Riscv32 | Self::Riscv64 => 2,
+            Self::Aarch64 => 4,
+        }
+    }
+
     /// Whether a call leaves its return address in a register, rather than on the stack.
     pub(crate) const fn has_link_register(self) -> bool {
         !matches!(self, Self::X86_64 | Self::I686)

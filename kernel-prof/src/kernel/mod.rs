@@ -99,6 +99,13 @@ pub trait Kernel {
         None
     }
 
+    /// Whether [`interrupted`](Self::interrupted) may give anything, if that is cheaper to tell.
+    #[doc(hidden)]
+    #[inline(always)]
+    fn may_have_interrupted(&self) -> bool {
+        self.interrupted(0).is_some()
+    }
+
     /// **Interrupt.** The most frames in a sample, at most 255.
     fn max_depth(&self) -> usize {
         64

@@ -16,7 +16,8 @@ pub struct Window {
 }
 
 impl Window {
-    pub(crate) const EMPTY: Self = Self { start: 0, length: 0, shift: 0 };
+    /// Not all zeroes, for which a build for size would call `memset`.
+    pub(crate) const EMPTY: Self = Self { start: usize::MAX, length: 0, shift: 0 };
 
     /// Memory that is read where it is.
     ///
@@ -38,11 +39,12 @@ impl Window {
     #[inline]
     pub unsafe fn mapped(range: Range<usize>, mapped_at: *const u8) -> Self {
         let shift = mapped_at.expose_provenance().wrapping_sub(range.start);
+        let mut length = range.len();
         if !shift.is_multiple_of(size_of::<usize>()) {
             cold_path();
-            return Self::EMPTY;
+            length = 0;
         }
-        Self { start: range.start, length: range.len(), shift }
+        Self { start: range.start, length, shift }
     }
 
     #[doc(hidden)]

@@ -1,14 +1,12 @@
 //! Letting samples use the kernel's unwind table.
 
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use crate::error::Error;
 use crate::kernel::Kernel;
 use crate::store::{Storage, Store};
 use crate::walk::table::check::{came_with_image, is_good};
-
-/// The most words that a CPU gives to its cache of rules, two for each.
-const MAX_RULE_WORDS: usize = 1024;
+use crate::walk::workspace_words;
 
 /// Reads all of the table and of the code, and lets samples use the table if it is good.
 #[inline]
@@ -18,10 +16,11 @@ pub(crate) fn check_table<K: Kernel, S: Storage>(
 ) -> Result<(), Error> {
     let bytes = kernel.unwind_table().ok_or(Error::Unsupported)?;
     let is_good = is_good(kernel, bytes);
-    // Relaxed: the words only name bytes that the kernel has already made visible, and a walk
+    // Relaxed: the word only names bytes that the kernel has already made visible, and a walk
     // checks its every read whatever they hold.
     store.settings.good_table.set(if is_good { bytes.as_ptr().addr() } else { FAILED });
-    store.settings.table_epoch.increment(Relaxed);
+    // Release: pairs with the Acquire with which a walk then renews its workspace.
+    store.settings.table_epoch.increment(Release);
     if is_good { Ok(()) } else { Err(Error::Invalid) }
 }
 
@@ -33,7 +32,7 @@ const FAILED: usize = usize::MAX;
 pub(super) fn adopt_table<K: Kernel, S: Storage>(kernel: &K, store: &Store<S>) {
     let Some(bytes) = kernel.unwind_table() else { return };
     let (settings, address) = (&store.settings, bytes.as_ptr().addr());
-    store.lanes().for_each(|(_, lane)| lane.make_room_for_rules(MAX_RULE_WORDS));
+    store.lanes().for_each(|(_, lane)| lane.set_aside(workspace_words(lane.words.len() / 4)));
     settings.table_epoch.increment(Relaxed);
     match settings.good_table.get() {
         good if good == address => {}

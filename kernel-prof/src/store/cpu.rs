@@ -30,10 +30,10 @@ pub struct Cpu {
     pub(crate) lateness: Word,
     /// Where the last sample found its task.
     pub(crate) task_slot: Word,
-    /// How many of the lane's words, at its end, cache unwind rules.
-    rule_words: Word,
-    /// The [`table_epoch`](super::settings::Settings::table_epoch) that those rules are from.
-    pub(crate) rule_epoch: Word,
+    /// How many of the lane's words, at its end, are a workspace for walks by table.
+    workspace_words: Word,
+    /// The [`table_epoch`](super::settings::Settings::table_epoch) that those words are from.
+    pub(crate) workspace_epoch: Word,
 
     // Written by the reader.
     pub(crate) tail: Word,
@@ -110,7 +110,7 @@ impl Cpu {
             consumed: place(offset_of!(Self, consumed)),
             lost: place(offset_of!(Self, lost)),
             reported_lost: place(offset_of!(Self, reported_lost)),
-            rule_words: place(offset_of!(Self, rule_words)),
+            rule_words: place(offset_of!(Self, workspace_words)),
             random: place(offset_of!(Self, random)),
         }
     };
@@ -129,7 +129,7 @@ impl Cpu {
     }
 }
 
-/// A CPU's state, and the words of its ring and its cache of unwind rules.
+/// A CPU's state, and the words of its ring and its workspace.
 #[derive(Clone, Copy)]
 pub struct Lane<'a> {
     pub(crate) cpu: &'a Cpu,
@@ -137,11 +137,11 @@ pub struct Lane<'a> {
 }
 
 impl<'a> Lane<'a> {
-    /// The ring's words, and the cache's.
+    /// The ring's words, and the workspace's.
     #[inline(always)]
     fn split(&self) -> (&'a [Word], &'a [Word]) {
-        // SAFETY: `make_room_for_rules` gives the cache no more than an eighth of the words.
-        unsafe { self.words.split_at_unchecked(self.words.len() - self.cpu.rule_words.get()) }
+        // SAFETY: `set_aside` leaves some of the words to the ring.
+        unsafe { self.words.split_at_unchecked(self.words.len() - self.cpu.workspace_words.get()) }
     }
 
     #[inline(always)]
@@ -150,7 +150,7 @@ impl<'a> Lane<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn rules(&self) -> &'a [Word] {
+    pub(crate) fn workspace(&self) -> &'a [Word] {
         self.split().1
     }
 
@@ -183,14 +183,13 @@ impl<'a> Lane<'a> {
         true
     }
 
-    /// Gives the cache an eighth of the words, up to `most`, if the ring can spare its end just
-    /// now. Only while nothing is armed.
+    /// Makes the last `words` the workspace, if the ring can spare its end just now. Only while
+    /// nothing is armed, and always with the same number.
     #[inline]
-    pub(crate) fn make_room_for_rules(&self, most: usize) {
-        let words = (self.words.len() / 8).min(most).checked_ilog2().map_or(0, |log| 1 << log);
+    pub(crate) fn set_aside(&self, words: usize) {
         let (head, tail) = (self.cpu.head.get(), self.cpu.tail.get());
         if tail <= head && head + words < self.words.len() {
-            self.cpu.rule_words.set(words);
+            self.cpu.workspace_words.set(words);
         }
     }
 }

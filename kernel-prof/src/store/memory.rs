@@ -46,7 +46,7 @@ pub struct Sizes {
     /// CPUs, each with a ring of its own.
     pub cpus: usize,
     /// Pointer-sized words in each ring, at least 64. A sample takes about 6, and one a frame.
-    /// A kernel with an unwind table gives up to an eighth of them to a cache of its rules.
+    /// A kernel with an unwind table gives up to a quarter of them to its walks, mostly as a cache.
     pub ring_words: usize,
     /// Call paths that the native encoder remembers, at 12 bytes each: 0, or a power of two up to
     /// 1024. More of them make the stream smaller.

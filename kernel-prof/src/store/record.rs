@@ -105,25 +105,29 @@ impl<'a> Draft<'a> {
         Some(Self { first, head: flags.0 | (1 + Wide::WORDS), stack: fields.0 })
     }
 
+    /// `serial_of` comes last, so that little has to be kept across its search.
     #[inline(always)]
-    pub(crate) fn with_task(self, task: &Task, serial: u32) -> Option<Self> {
+    pub(crate) fn with_task(self, task: &Task, serial_of: impl FnOnce(u64) -> u32) -> Option<Self> {
         let (mut head, mut fields) = (self.head, Fields(self.stack));
         if task.idle && Flags(head).is_for_task() {
             core::hint::cold_path();
             head |= IDLE << ACTIVITY_SHIFT;
         }
+        let [serial_word, id] = fields.next()?;
+        id.set(task.id as usize);
+        head += HAS_TASK + 2;
+        if task.process != task.id || task.id != task.id as usize as u64 {
+            let high = fields.next::<{ Wide::WORDS - 1 }>()?;
+            high.first().inspect(|high| high.set((task.id >> 32) as usize));
+            fields.wide()?.set(task.process);
+            head += HAS_PROCESS + 2 * Wide::WORDS - 1;
+        }
+        let serial = serial_of(task.id);
+        serial_word.set(serial as usize);
         // Firmware without tasks saves two words. On 64 bits the test would cost more.
-        if Wide::WORDS == 1 || task.id | task.process != 0 || serial != 0 {
-            let [serial_word, id] = fields.next()?;
-            serial_word.set(serial as usize);
-            id.set(task.id as usize);
-            head += HAS_TASK + 2;
-            if task.process != task.id || task.id != task.id as usize as u64 {
-                let high = fields.next::<{ Wide::WORDS - 1 }>()?;
-                high.first().inspect(|high| high.set((task.id >> 32) as usize));
-                fields.wide()?.set(task.process);
-                head += HAS_PROCESS + 2 * Wide::WORDS - 1;
-            }
+        if Wide::WORDS > 1 && task.id as u32 | serial == 0 && head & HAS_PROCESS == 0 {
+            core::hint::cold_path();
+            return Some(Self { head: head - (HAS_TASK + 2), ..self });
         }
         Some(Self { head, stack: fields.0, ..self })
     }

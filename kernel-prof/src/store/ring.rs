@@ -31,7 +31,8 @@ impl<'a, C: Atomic<usize>> Ring<'a, C> {
         // Acquire: pairs with the Release in `pop`. The consumer is done with the words it freed.
         let tail = self.tail.load(Acquire);
         let (start, end) = match place {
-            _ if head < tail => (head, tail - 1),
+            Place::Head if head < tail => (head, tail - 1),
+            Place::Start if head < tail => return None,
             Place::Head => (head, self.words.len()),
             Place::Start => {
                 // Nobody reads this unless the record is committed.

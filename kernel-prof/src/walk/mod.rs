@@ -10,9 +10,13 @@ mod stack;
 pub(crate) mod table;
 #[cfg(test)]
 mod tests;
+mod workspace;
+
+use core::mem::MaybeUninit;
 
 use stack::Stack;
-use table::Guide;
+use table::{LEAST_WORDS, Map};
+pub(crate) use workspace::{Guide, workspace_words};
 
 use crate::format::{End, MAX_DEPTH, MAX_SEGMENTS, Marker};
 use crate::kernel::{Kernel, Registers, Space};
@@ -54,38 +58,46 @@ fn max_frames<K: Kernel>(kernel: &K) -> usize {
 
 /// Stores the stack under `registers`, and gives its length in words; `None` if it does not fit.
 /// Kernel code is walked by `guide` if the kernel has a table, and all else by frame pointers.
+///
+/// # Safety
+/// Nothing else may use the guide's workspace meanwhile, nor write it between two walks.
 #[inline(always)]
-pub(crate) fn capture<K: Kernel>(
+pub(crate) unsafe fn capture<'a, K: Kernel>(
+    kernel: &'a K,
+    guide: &Guide<'a>,
+    registers: &Registers,
+    out: &'a [Word],
+) -> Option<usize> {
+    let left = match kernel.unwind_table() {
+        None if !K::IS_DYNAMIC => Walker::new(kernel, registers, out).run::<false>(None),
+        None => walk_on_stack(kernel, None, registers, out),
+        // SAFETY: the caller's promise.
+        Some(table) => match unsafe { guide.open(table) } {
+            Some(workspace) => {
+                let walker = workspace.walker.write(Walker::new(kernel, registers, out));
+                // SAFETY: `open` has made the map, of this very table.
+                let map = unsafe { workspace.map.assume_init_mut() };
+                walker.take_plain_stack(map).or_else(
+                    #[inline(always)]
+                    || walker.run_apart(Some(map)),
+                )
+            }
+            None => walk_on_stack(kernel, Some(guide.if_good(table)), registers, out),
+        },
+    };
+    left.map(|left| out.len() - left)
+}
+
+#[inline(never)]
+fn walk_on_stack<K: Kernel>(
     kernel: &K,
-    guide: Guide<'_>,
+    table: Option<&[u8]>,
     registers: &Registers,
     out: &[Word],
 ) -> Option<usize> {
-    let mut walker = Walker {
-        has_crossed: false,
-        stack: Stack::new(kernel, Space::Kernel),
-        registers: *registers,
-        fp_at: 0,
-        outer: None,
-        out,
-        used: 0,
-        limit: 0,
-        guide,
-        frames_left: max_frames(kernel),
-        segments: 0,
-        level: 0,
-    };
-    loop {
-        let marker = walker.segment()?;
-        if !walker.has_crossed && walker.outer.is_none() {
-            walker.close(marker);
-            break;
-        }
-        if !walker.go_outward(marker) {
-            break;
-        }
-    }
-    Some(out.len() - walker.out.len())
+    let (mut map, cache) = (MaybeUninit::uninit(), [const { Word::new(0) }; LEAST_WORDS]);
+    let map = table.map(|table| Map::make(&mut map, table, &cache));
+    Walker::new(kernel, registers, out).run_apart(map)
 }
 
 /// The frame pointer of the code that a handler with the frame pointer `fp` interrupted.
@@ -94,56 +106,113 @@ pub(crate) fn frame_pointer_behind<K: Kernel>(kernel: &K, fp: usize) -> Option<u
     Stack::new(kernel, Space::Kernel).any_word(fp.wrapping_sub(K::ARCH.record_offset()))
 }
 
-/// Where the context that the kernel lists next begins.
-#[derive(Clone, Copy)]
-struct Outer {
-    sp: usize,
-    fp: usize,
-}
-
 /// A walk under way. Its steps share this one place, which keeps the interrupt's stack small.
 #[repr(C)]
 struct Walker<'a, K> {
     /// The walk has found the next context itself, and `registers` are that context's.
     has_crossed: bool,
+    /// `registers` are still those that the segment began with.
+    is_at_leaf: bool,
+    segments: u8,
+    /// How many of the kernel's contexts have been walked.
+    level: u8,
     stack: Stack<'a, K>,
     /// Those of the segment. A walk by table changes them as it goes.
     registers: Registers,
     /// Where the frame pointer is saved, or 0 if it is in `registers`.
     fp_at: usize,
-    outer: Option<Outer>,
     /// The words from the segment's start on.
     out: &'a [Word],
-    /// How many of them it has taken, and how many it may. One more is left for its trailer.
+    /// How many of them it has taken.
     used: usize,
-    limit: usize,
-    guide: Guide<'a>,
     frames_left: usize,
-    segments: usize,
-    /// How many of the kernel's contexts have been walked.
-    level: usize,
+    /// The context that the kernel lists next.
+    outer: Option<Registers>,
 }
 
-impl<K: Kernel> Walker<'_, K> {
+impl<'a, K: Kernel> Walker<'a, K> {
+    #[inline(always)]
+    fn new(kernel: &'a K, registers: &Registers, out: &'a [Word]) -> Self {
+        Self {
+            has_crossed: false,
+            is_at_leaf: true,
+            segments: 0,
+            level: 0,
+            stack: Stack::new(kernel, Space::Kernel),
+            registers: *registers,
+            fp_at: 0,
+            out,
+            used: 0,
+            frames_left: max_frames(kernel),
+            outer: None,
+        }
+    }
+
+    /// The usual stack is one segment of plain frames. With any other, [`run`](Self::run) goes on
+    /// from where this has stopped.
+    #[inline(always)]
+    fn take_plain_stack(&mut self, map: &mut Option<Map<'a>>) -> Option<usize> {
+        let is_alone = !self.registers.user && !self.stack.kernel.may_have_interrupted();
+        if !is_alone || !self.take_plain_frames(map.as_mut()?) {
+            return None;
+        }
+        let [trailer, rest @ ..] = self.out.get(self.used..)? else { return None };
+        trailer.set(Marker(Marker::BY_TABLE).with_end(End::Complete).trailer(self.used));
+        Some(rest.len())
+    }
+
+    #[inline(never)]
+    fn run_apart(&mut self, map: Option<&mut Option<Map<'a>>>) -> Option<usize> {
+        self.run::<true>(map)
+    }
+
+    /// Stores every segment, and says how many words are left. There is a `map` if the kernel has
+    /// a table.
+    #[inline(always)]
+    fn run<const HAS_BOTH_WALKERS: bool>(
+        &mut self,
+        mut map: Option<&mut Option<Map<'a>>>,
+    ) -> Option<usize> {
+        loop {
+            let marker = self.segment::<HAS_BOTH_WALKERS>(map.as_deref_mut())?;
+            if !self.has_crossed && self.outer.is_none() {
+                self.close(marker);
+                break;
+            }
+            if !self.go_outward(marker) {
+                break;
+            }
+        }
+        Some(self.out.len())
+    }
+
     /// Stores one segment but for its trailer. `None` if it does not fit.
     #[inline(always)]
-    fn segment(&mut self) -> Option<Marker> {
+    fn segment<const HAS_BOTH_WALKERS: bool>(
+        &mut self,
+        map: Option<&mut Option<Map<'a>>>,
+    ) -> Option<Marker> {
         let (kernel, is_user) = (self.stack.kernel, self.registers.user);
-        let outer = if is_user { None } else { kernel.interrupted(self.level) };
-        self.outer = outer.map(|Registers { sp, fp, .. }| Outer { sp, fp });
+        self.outer = if is_user { None } else { kernel.interrupted(self.level.into()) };
         let (_trailer, room) = self.out.split_last()?;
         let from_caller = self.registers.has(Registers::FROM_CALLER);
         let mut marker;
-        if !is_user && kernel.unwind_table().is_some() {
-            room.first()?.set(self.registers.pc);
-            // Our own function is left out of its stack.
-            (self.used, self.limit) = (usize::from(!from_caller), self.frames_left.min(room.len()));
-            let end = self.follow_table();
+        if let Some(map) = map.filter(|_| !is_user) {
+            if self.is_at_leaf {
+                room.first()?.set(self.registers.pc);
+            }
+            let end = match map {
+                Some(map) => self.follow_table(map),
+                None => {
+                    self.used = usize::from(!from_caller);
+                    End::StaleTable
+                }
+            };
             marker = Marker(Marker::BY_TABLE | end as u8);
             if end == End::DepthLimit && self.used < self.frames_left {
                 return None;
             }
-        } else if K::IS_DYNAMIC {
+        } else if HAS_BOTH_WALKERS {
             marker = self.follow_frame_pointers_apart(room)?;
         } else {
             marker = self.follow_frame_pointers(room)?;
@@ -164,18 +233,28 @@ impl<K: Kernel> Walker<'_, K> {
 
     #[inline(always)]
     fn follow_frame_pointers(&mut self, room: &[Word]) -> Option<Marker> {
-        let (kernel, outer_fp) = (self.stack.kernel, self.outer.map_or(0, |outer| outer.fp));
+        let (kernel, outer_fp) =
+            (self.stack.kernel, self.outer.as_ref().map_or(0, |outer| outer.fp));
         let marker;
         (self.used, marker) =
             frame_pointer::segment(kernel, &self.registers, outer_fp, self.frames_left, room)?;
         Some(marker)
     }
 
-    /// Stores a return address, and says whether there was room.
+    /// The words that the segment may take. One more is left for its trailer.
     #[inline(always)]
+    fn room(&self) -> &'a [Word] {
+        let [words @ .., _trailer] = self.out else { return &[] };
+        words.get(..self.frames_left).unwrap_or(words)
+    }
+
+    /// Stores an address, and says whether there was room.
+    #[inline]
     fn push(&mut self, address: usize) -> bool {
-        let slot = self.out.get(self.used).filter(|_| self.used < self.limit);
-        slot.map(|slot| slot.set(address)).inspect(|()| self.used += 1).is_some()
+        let Some(slot) = self.room().get(self.used) else { return false };
+        slot.set(address);
+        self.used += 1;
+        true
     }
 
     #[inline(always)]
@@ -191,12 +270,12 @@ impl<K: Kernel> Walker<'_, K> {
     fn go_outward(&mut self, marker: Marker) -> bool {
         self.frames_left = self.frames_left.saturating_sub(self.used - marker.hint_count());
         self.segments += 1;
-        let is_cut = self.frames_left == 0 || self.segments == MAX_SEGMENTS;
+        let is_cut = self.frames_left == 0 || usize::from(self.segments) == MAX_SEGMENTS;
         self.close(if is_cut { marker.with_end(End::DepthLimit) } else { marker });
-        self.fp_at = 0;
+        (self.fp_at, self.used, self.is_at_leaf) = (0, 0, true);
         // A walk by table may have crossed a trap that the kernel does not list.
         if !core::mem::take(&mut self.has_crossed) {
-            let Some(outer) = self.stack.kernel.interrupted(self.level) else { return false };
+            let Some(outer) = self.outer else { return false };
             (self.registers, self.level) = (outer, self.level + 1);
         }
         !is_cut

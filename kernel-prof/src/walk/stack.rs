@@ -29,7 +29,11 @@ impl<'a, K: Kernel> Stack<'a, K> {
     /// Moves to the window around `address`, and says whether it holds a word there.
     #[cfg_attr(target_pointer_width = "64", inline(always))]
     fn move_to(&mut self, address: usize) -> bool {
-        self.window = self.kernel.window(address, self.space).unwrap_or(Window::EMPTY);
+        let Some(window) = self.kernel.window(address, self.space) else {
+            (self.window.length, self.starts) = (0, 0);
+            return false;
+        };
+        self.window = window;
         self.starts = self.window.length.saturating_sub(K::ARCH.word_size() - 1);
         self.holds(address)
     }
@@ -47,17 +51,6 @@ impl<'a, K: Kernel> Stack<'a, K> {
     #[inline(never)]
     pub(super) fn any_word(&mut self, address: usize) -> Option<usize> {
         self.word(address)
-    }
-
-    /// What the window around `address` holds from there up.
-    #[inline(always)]
-    pub(super) fn words_from(&mut self, address: usize) -> Words<K> {
-        let size = K::ARCH.word_size();
-        let is_readable =
-            address.is_multiple_of(size) && (self.holds(address) || self.move_to(address));
-        let bytes = self.window.length.wrapping_sub(address.wrapping_sub(self.window.start));
-        let count = if is_readable { bytes / size } else { 0 };
-        Words { window: self.window, first: address, count, kernel: PhantomData }
     }
 
     /// The word at `sp` and the one above it.
@@ -84,6 +77,35 @@ pub(super) struct Words<K> {
 }
 
 impl<K: Kernel> Words<K> {
+    /// What the kernel's window around `address` holds from there up.
+    #[inline(always)]
+    pub(super) fn from(kernel: &K, address: usize) -> Self {
+        let size = K::ARCH.word_size();
+        let mut words =
+            Self { window: Window::EMPTY, first: address, count: 0, kernel: PhantomData };
+        if let Some(window) = kernel.window(address, Space::Kernel)
+            && let Some(bytes) = window.length.checked_sub(address.wrapping_sub(window.start))
+            && address.is_multiple_of(size)
+        {
+            (words.window, words.count) = (window, bytes / size);
+        }
+        words
+    }
+
+    #[inline(always)]
+    pub(super) fn address_of(&self, index: usize) -> usize {
+        self.first.wrapping_add(index.wrapping_mul(K::ARCH.word_size()))
+    }
+
+    /// `None` unless one of the words begins at `address`.
+    #[inline(always)]
+    pub(super) fn index_of(&self, address: usize) -> Option<usize> {
+        // The rotation makes that of a misaligned address huge.
+        let index =
+            address.wrapping_sub(self.first).rotate_right(K::ARCH.word_size().trailing_zeros());
+        if index < self.count { Some(index) } else { None }
+    }
+
     #[inline(always)]
     pub(super) fn get(&self, index: usize) -> Option<usize> {
         let size = K::ARCH.word_size();

@@ -76,7 +76,10 @@ impl<T: Target> Machine<T> {
     /// The pc and the callers, the hints, and why the walk ended.
     fn walk(&self, registers: &Registers) -> (Vec<usize>, Vec<usize>, End) {
         let out = [const { Word::new(0) }; 32];
-        let length = capture(self, Guide { table: &[], cache: &[] }, registers, &out).unwrap();
+        let zero = &Word::new(0);
+        let guide = Guide { good_table: zero, epoch: zero, workspace: &[], workspace_epoch: zero };
+        // SAFETY: there is no workspace.
+        let length = unsafe { capture(self, &guide, registers, &out) }.unwrap();
         let segment = Segment::all(&out[..length]).next().unwrap();
         let hints = segment.words[1..][..segment.marker.hint_count()].iter().map(Word::get);
         (segment.frames().collect(), hints.collect(), segment.marker.end())

@@ -2,7 +2,7 @@
 //! rings of samples do.
 //!
 //! ```text
-//! for each CPU: state, events, the stacks of waits, a cache of unwind rules
+//! for each CPU: state, events, the stacks of waits, a workspace for walks
 //! and then:     shared state, the encoder's dictionary, names
 //! ```
 
@@ -41,10 +41,10 @@ pub(crate) struct TraceCpu {
     /// The reader's.
     pub(crate) reported_lost: Word,
 
-    /// Whoever holds it is the producer of stacks, and may use the cache of rules.
+    /// Whoever holds it is the producer of stacks, and may use the workspace.
     pub(crate) gate: Gate,
     pub(crate) stack_number: Word,
-    pub(crate) rule_epoch: Word,
+    pub(crate) workspace_epoch: Word,
     stack_head: Word,
     stack_tail: Word,
 }
@@ -66,7 +66,7 @@ const fn words_of<T>() -> usize {
     size_of::<T>() / size_of::<Word>()
 }
 
-/// A CPU's state, padded. Then each event has four words, and three for stacks and rules.
+/// A CPU's state, padded. Then each event has four words, and three for stacks and walks.
 const CPU_WORDS: usize = 16;
 const WORDS_AN_EVENT: usize = 7;
 const _: () = assert!(words_of::<TraceCpu>() <= CPU_WORDS);
@@ -138,7 +138,7 @@ impl<'a> TraceLane<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn rules(&self) -> &'a [Word] {
+    pub(crate) fn workspace(&self) -> &'a [Word] {
         // SAFETY: the last half of one.
         unsafe { self.part(self.events / 2 * 13, self.events / 2) }
     }

@@ -1,86 +1,203 @@
 //! What was found for the return addresses that were seen lately, which spares most frames the
-//! search. Each address has two places, so that two hot ones which meet do not drive each other out.
+//! search. An entry is one word: the address above, and what is [`Known`] of it below. Each address
+//! has two places, so that two hot ones which meet do not drive each other out.
+//!
 //! A wrong entry could make a walk wrong, but not fault.
 
 use super::lookup::Found;
 use crate::format::table::Rule;
+use crate::kernel::Arch;
 use crate::sync::Word;
 
-/// What is known of a return address, in one word: nothing if it is 0, a [`Step`] if it is odd,
-/// and else where the rule was [`Found`].
+const IS_WIDE: bool = usize::BITS == 64;
+
+// A plain frame, from the lowest bit up. The 32-bit processors all push the return address first,
+// and the frame pointer soon after.
+const FROM_SP: usize = 1;
+const FROM_FP: usize = 2;
+const IN_LINK: usize = 4;
+const KIND_BITS: u32 = 3;
+const FP_BITS: u32 = if IS_WIDE { 7 } else { 3 };
+const PC_BITS: u32 = if IS_WIDE { 7 } else { 0 };
+const SIZE_BITS: u32 = if IS_WIDE { 12 } else { 7 };
+
+const PC_SHIFT: u32 = KIND_BITS + FP_BITS;
+const SIZE_SHIFT: u32 = PC_SHIFT + PC_BITS;
+const KNOWN_BITS: u32 = SIZE_SHIFT + SIZE_BITS;
+
+/// What is known of a return address: that its frame is plain, or else where its rule was
+/// [`Found`], or nothing. All of a plain frame's measures count words.
 #[derive(Clone, Copy)]
 pub(super) struct Known(usize);
 
-/// The rule of a plain frame: one that is counted from the stack pointer, and holds its return
-/// address. All three numbers count words.
-pub(super) struct Step {
-    pub(super) size: usize,
-    pub(super) pc_below: usize,
-    /// 0 if the frame pointer is in its register.
-    pub(super) fp_below: usize,
-}
-
 impl Known {
-    const NOTHING: Self = Self(0);
-
     #[inline(always)]
     pub(super) fn new(found: Found, rule: Option<&Rule>, word_size: usize) -> Self {
-        if let Some(rule) = rule.filter(|rule| rule.kind == Rule::FRAME) {
-            let (pc, fp) = (usize::from(rule.pc.get()), usize::from(rule.fp.get()));
+        if let Some(rule) = rule {
+            let (kind, pc) = match (rule.kind, usize::from(rule.pc.get())) {
+                (Rule::FRAME, 0) => (IN_LINK, 0),
+                (Rule::FRAME, pc) => (FROM_SP, pc - 1),
+                (kind, pc @ 1..) if kind == Rule::FRAME | Rule::FROM_FP => (FROM_FP, pc - 1),
+                _ => return Self::of(found),
+            };
             let size = rule.cfa.get().rotate_right(word_size.trailing_zeros()) as usize;
-            if pc != 0 && (pc | fp << 1 | size >> 8) <= 0xFF {
-                return Self(size << 16 | pc << 8 | fp << 1 | 1);
+            let fp = usize::from(rule.fp.get());
+            if pc >> PC_BITS | fp >> FP_BITS | size >> SIZE_BITS == 0 {
+                return Self(size << SIZE_SHIFT | pc << PC_SHIFT | fp << KIND_BITS | kind);
             }
         }
-        Self(found.0 << 1)
+        Self::of(found)
     }
 
     #[inline(always)]
-    pub(super) fn step(self) -> Option<Step> {
-        let (size, pc_below, fp_below) = (self.0 >> 16, self.0 >> 8 & 0xFF, self.0 >> 1 & 0x7F);
-        if self.0 & 1 != 0 { Some(Step { size, pc_below, fp_below }) } else { None }
+    pub(super) fn of(found: Found) -> Self {
+        Self(found.0 << KIND_BITS)
+    }
+
+    #[inline(always)]
+    pub(super) fn is(self, found: Found) -> bool {
+        self.0 == Self::of(found).0
     }
 
     #[inline(always)]
     pub(super) fn found(self) -> Option<Found> {
-        // The shift brings back the top bit of the two constants.
-        (self.0 != 0 && self.0 & 1 == 0).then_some(Found((self.0 as isize >> 1) as usize))
+        (self.0 != 0 && self.0 & (FROM_SP | FROM_FP | IN_LINK) == 0)
+            .then_some(Found(self.0 >> KIND_BITS))
+    }
+
+    /// Whether it is a plain frame that is measured from the stack pointer.
+    #[inline(always)]
+    pub(super) fn is_from_sp(self) -> bool {
+        self.0 & FROM_SP != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_from_fp(self) -> bool {
+        self.0 & FROM_FP != 0
+    }
+
+    /// Whether it is measured from the stack pointer, and its return address is in the link register.
+    #[inline(always)]
+    pub(super) fn is_in_link(self) -> bool {
+        self.0 & IN_LINK != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn size(self) -> usize {
+        self.0 >> SIZE_SHIFT
+    }
+
+    #[inline(always)]
+    pub(super) fn pc_below(self) -> usize {
+        (self.0 >> PC_SHIFT) % (1 << PC_BITS) + 1
+    }
+
+    /// 0 if the frame pointer is in its register.
+    #[inline(always)]
+    pub(super) fn fp_below(self) -> usize {
+        (self.0 >> KIND_BITS) % (1 << FP_BITS)
     }
 }
 
-/// For each set of addresses: the newer one and what is known of it, then the older one.
+/// A cache has at least 2 to the power of this many sets. So many bits of an address follow from
+/// its set, and are left out of its entry.
+const SET_BITS: u32 = 2;
+pub(in crate::walk) const LEAST_WORDS: usize = 2 << SET_BITS;
+
+/// For each set of addresses, the newer entry and the older one.
 #[derive(Clone, Copy)]
-pub(super) struct Cache<'a>(&'a [[Word; 4]]);
+pub(super) struct Cache<'a> {
+    sets: &'a [[Word; 2]],
+    origin: usize,
+}
 
 impl<'a> Cache<'a> {
-    /// `None` if there are no words for one.
+    /// An empty one, unless the words are too few. It holds the addresses near `origin`: on a 32-bit
+    /// target those within 1 MiB, or 2 where instructions are aligned.
     #[inline(always)]
-    pub(super) fn new(words: &'a [Word]) -> Option<Self> {
-        Some(Self(words.as_chunks().0)).filter(|cache| !cache.0.is_empty())
+    pub(super) fn new(words: &'a [Word], origin: usize) -> Option<Self> {
+        words.iter().for_each(|word| word.set(0));
+        let sets = words.as_chunks().0;
+        // Its low bits must not carry two instructions into one.
+        (sets.len() >= 1 << SET_BITS).then_some(Self { sets, origin: origin & !3 })
     }
 
     #[inline(always)]
-    fn set(self, address: usize) -> &'a [Word; 4] {
+    pub(super) fn place(self, address: usize, arch: Arch) -> Place<'a> {
+        let key =
+            address.wrapping_sub(self.origin) as isize >> arch.instruction_alignment().ilog2();
         // SAFETY: the cache is not empty, so the mask is below its length.
-        unsafe { self.0.get_unchecked(address >> 2 & (self.0.len() - 1)) }
+        let set = unsafe { self.sets.get_unchecked(key as usize & (self.sets.len() - 1)) };
+        Place { set, tag: key >> SET_BITS }
+    }
+}
+
+/// Where an address is kept, and what tells it from the others there.
+pub(super) struct Place<'a> {
+    set: &'a [Word; 2],
+    tag: isize,
+}
+
+impl Place<'_> {
+    #[inline(always)]
+    fn is_in(&self, entry: usize) -> bool {
+        entry as isize >> KNOWN_BITS == self.tag
     }
 
     #[inline(always)]
-    pub(super) fn get(self, address: usize) -> Known {
-        let [newer, of_newer, older, of_older] = self.set(address);
-        let known = Known(of_newer.get());
-        if newer.get() == address {
-            return known;
+    pub(super) fn get(&self) -> Option<Known> {
+        let mut entry = self.set[0].get();
+        if !self.is_in(entry) {
+            entry = self.set[1].get();
+            if !self.is_in(entry) {
+                return None;
+            }
         }
-        if older.get() == address { Known(of_older.get()) } else { Known::NOTHING }
+        Some(Known(entry % (1 << KNOWN_BITS)))
     }
 
+    /// Does nothing if the address is too far away, or the rule's number too large. Unless it
+    /// `is_newest`, it takes the older entry's place.
     #[inline(always)]
-    pub(super) fn remember(self, address: usize, known: Known) {
-        let [newer, of_newer, older, of_older] = self.set(address);
-        older.set(newer.get());
-        of_older.set(of_newer.get());
-        newer.set(address);
-        of_newer.set(known.0);
+    pub(super) fn remember(&self, known: Known, is_newest: bool) {
+        let entry = (self.tag << KNOWN_BITS) as usize | known.0;
+        if self.is_in(entry) && known.0 >> KNOWN_BITS == 0 {
+            let mut older = entry;
+            if is_newest {
+                older = self.set[0].get();
+                self.set[0].set(entry);
+            }
+            self.set[1].set(older);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// However a cache is filled, it tells of an address only what it was told of that one.
+    #[test]
+    fn no_address_is_taken_for_another() {
+        const ORIGIN: usize = 0x0800_1235;
+        let distances =
+            (0..usize::BITS).flat_map(|bit| [1 << bit, (1_usize << bit).wrapping_neg()]);
+        for (arch, distance) in
+            Arch::ALL.into_iter().flat_map(|a| distances.clone().map(move |d| (a, d)))
+        {
+            let words: [Word; LEAST_WORDS] = Default::default();
+            let cache = Cache::new(&words, ORIGIN).unwrap();
+            let (near, other) = (ORIGIN + 0x103, (ORIGIN + 0x103).wrapping_add(distance));
+            cache.place(near, arch).remember(Known::of(Found(7)), true);
+            cache.place(other, arch).remember(Known::of(Found(9)), true);
+            let found = |address| cache.place(address, arch).get().and_then(Known::found);
+            if distance >= arch.instruction_alignment() {
+                assert!(found(near) == Some(Found(7)), "{arch}, {distance:#x}");
+                assert!(
+                    found(other).is_none_or(|found| found == Found(9)),
+                    "{arch}, {distance:#x}"
+                );
+            }
+        }
     }
 }

@@ -1,82 +1,127 @@
 //! Finding the rule for an address.
 //!
-//! Each read is checked against the table's length and no more, so a damaged table gives a wrong
-//! rule or none, but never a fault.
+//! Every index is checked, so a damaged table gives a wrong rule or none, but never a fault.
 
-use bytemuck::Pod;
+use core::hint::cold_path;
 
 use crate::format::anchor;
-use crate::format::table::{ENTRY, Header, PAGE, Rule, Span, U16, U32};
+use crate::format::table::{ENTRY, PAGE, Rule, Span, Table, U16, U32};
 
-/// Where in the table a rule lies, or one of the two constants.
+/// What the table has for a return address: a rule by its number, or that it has none. Never 0.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Found(pub(super) usize);
 
 impl Found {
     /// The table does not have the address.
-    pub(super) const UNCOVERED: Self = Self(usize::MAX);
-    /// No call comes before the return address: it is the start of a function.
-    pub(super) const PLANTED: Self = Self(usize::MAX - 1);
+    pub(super) const UNCOVERED: Self = Self(1);
+    /// No call comes before the address: it is 0, or the start of a function.
+    pub(super) const PLANTED: Self = Self(2);
+    const FIRST_RULE: usize = 3;
+}
+
+/// The parts of a [`Table`] that a walk needs, and the span in which the last address lay.
+#[repr(C)]
+pub(super) struct Index<'a> {
+    /// That span's first address, and how many it has. The one just past its code is among them.
+    start: usize,
+    addresses: usize,
+    span_pages: *const U32,
+    offsets: &'a [u8],
+    /// As many as there are offsets.
+    rows: *const U16,
+    rules: &'a [Rule],
+    spans: &'a [Span],
+    pages: &'a [U32],
+}
+
+impl<'a> Index<'a> {
+    #[inline(always)]
+    pub(super) fn new(table: &'a [u8]) -> Option<Self> {
+        let Table { spans, pages, offsets, rows, rules, .. } = Table::parse(table)?;
+        let rows = rows.get(..offsets.len())?.as_ptr();
+        Some(Self {
+            start: 0,
+            addresses: 0,
+            span_pages: pages.as_ptr(),
+            pages,
+            offsets,
+            rows,
+            rules,
+            spans,
+        })
+    }
+
+    /// The middle of the longest span.
+    #[inline(always)]
+    pub(super) fn middle(&self) -> usize {
+        let (mut middle, mut longest) = (0, 0);
+        for span in self.spans {
+            let length = span.length.get() as usize;
+            if length > longest {
+                (middle, longest) = (start_of(span).wrapping_add(length / 2), length);
+            }
+        }
+        middle
+    }
 
     #[inline(always)]
-    pub(super) fn rule(self, table: &[u8]) -> Option<&Rule> {
-        at(table, self.0)
+    pub(super) fn rule(&self, found: Found) -> Option<&'a Rule> {
+        self.rules.get(found.0.wrapping_sub(Found::FIRST_RULE))
     }
-}
 
-#[inline(always)]
-fn at<T: Pod>(table: &[u8], offset: usize) -> Option<&T> {
-    const { assert!(align_of::<T>() == 1) };
-    // SAFETY: a whole `T` lies at the offset. It needs no alignment, and any bytes make one.
-    (offset <= table.len().checked_sub(size_of::<T>())?)
-        .then(|| unsafe { &*table.as_ptr().add(offset).cast() })
-}
-
-/// The rule for the instruction at `address` or, if that `is_return`, for the call before it.
-#[inline(never)]
-pub(super) fn lookup(table: &[u8], address: usize, is_return: bool) -> Found {
-    search(table, address.wrapping_sub(anchor()), is_return).unwrap_or(Found::UNCOVERED)
-}
-
-#[inline(always)]
-fn search(table: &[u8], from_anchor: usize, is_return: bool) -> Option<Found> {
-    let header: &Header = at(table, 0)?;
-    let pages_at = size_of::<Header>() + usize::from(header.spans) * size_of::<Span>();
-    let mut span_at = size_of::<Header>();
-    let (offset, first_page) = loop {
-        let span: &Span = at(table, span_at).filter(|_| span_at < pages_at)?;
-        let offset = from_anchor.wrapping_sub(span.start.get() as usize);
-        // A return address may be the span's end.
-        if offset <= span.length.get() as usize {
-            break (offset, span.first_page.get() as usize);
+    /// The rule for the instruction before `address`, and whether the address is
+    /// [planted](Found::PLANTED). `None` if the table does not have it.
+    #[inline(always)]
+    pub(super) fn find(&mut self, address: usize) -> Option<(Found, bool)> {
+        if address.wrapping_sub(self.start) >= self.addresses {
+            cold_path();
+            self.move_to(address)?;
         }
-        span_at += size_of::<Span>();
-    };
+        let offset = address.wrapping_sub(self.start);
+        // SAFETY: `move_to` found an entry for each of the span's pages, and one more.
+        let [first, end] = unsafe { &*self.span_pages.add(offset / PAGE).cast::<[U32; 2]>() };
+        let (first, end) = (first.get() as usize, end.get() as usize);
+        let offsets = self.offsets.get(..end)?.get(first..).filter(|page| page.len() <= PAGE)?;
+        // SAFETY: `new` found a row for each offset, and no index below is past the page's last.
+        let row = |index: usize| unsafe { (*self.rows.add(index)).get() };
 
-    let after =
-        |start: usize, count: usize, size: usize| start.wrapping_add(count.wrapping_mul(size));
-    let page_at = after(pages_at, first_page.wrapping_add(offset / PAGE), size_of::<U32>());
-    let [first, end] = at::<[U32; 2]>(table, page_at)?;
-    let (first, end) = (first.get() as usize, end.get() as usize);
-    let offsets_at = after(pages_at, header.pages.get() as usize, size_of::<U32>());
-    let offsets = table.get(offsets_at.wrapping_add(first)..)?;
-    let offsets = offsets.get(..usize::from(end.wrapping_sub(first) as u8))?;
-    // Rows that start before this apply. A page has few.
-    let limit = offset % PAGE + usize::from(!is_return);
-    let mut before = 0;
-    while before < offsets.len() && usize::from(offsets[before]) < limit {
-        before += 1;
+        // Rows that start before this apply. They are spread about evenly over their page.
+        let limit = offset % PAGE;
+        let mut before = offsets.len() * limit / PAGE;
+        let mut is_planted = false;
+        while offsets.get(before).is_some_and(|&start| usize::from(start) < limit) {
+            before += 1;
+        }
+        while offsets.get(before.wrapping_sub(1)).is_some_and(|&start| usize::from(start) >= limit)
+        {
+            before -= 1;
+        }
+        if offsets.get(before).is_some_and(|&start| usize::from(start) == limit) {
+            is_planted = row(first + before) & ENTRY != 0;
+        }
+        let found = match (first + before).checked_sub(1) {
+            Some(index) => Found(usize::from(row(index) & !ENTRY) + Found::FIRST_RULE),
+            None => Found::UNCOVERED,
+        };
+        Some((found, is_planted))
     }
-    let starts_here =
-        is_return && offsets.get(before).is_some_and(|&start| usize::from(start) == limit);
-    let next = first.wrapping_add(before);
 
-    let rows = header.rows.get() as usize;
-    let rows_at = offsets_at.wrapping_add(rows);
-    let [row, following] = at::<[U16; 2]>(table, after(rows_at, next.wrapping_sub(1), 2))?;
-    if starts_here && following.get() & ENTRY != 0 {
-        return Some(Found::PLANTED);
+    #[inline(always)]
+    fn move_to(&mut self, address: usize) -> Option<()> {
+        for span in self.spans {
+            let length = span.length.get() as usize;
+            if address.wrapping_sub(start_of(span)) <= length {
+                let pages = self.pages.get(span.first_page.get() as usize..)?;
+                self.span_pages = pages.get(..length / PAGE + 2)?.as_ptr();
+                (self.start, self.addresses) = (start_of(span), length.wrapping_add(1));
+                return Some(());
+            }
+        }
+        None
     }
-    let rule = usize::from(row.get() & !ENTRY);
-    (next != 0).then(|| Found(after(after(rows_at, rows, 2), rule, size_of::<Rule>())))
+}
+
+#[inline(always)]
+fn start_of(span: &Span) -> usize {
+    anchor().wrapping_add(span.start.get() as usize)
 }

@@ -1,19 +1,70 @@
 //! Walking the kernel's stack by a table, which needs no frame pointers.
 
 mod cache;
+mod careful;
 pub(crate) mod check;
 mod lookup;
-mod walk;
+mod plain;
 
+use core::mem::MaybeUninit;
+
+pub(super) use cache::LEAST_WORDS;
+use cache::{Cache, Known};
+use lookup::{Found, Index};
+
+use crate::format::table::Rule;
+use crate::kernel::{Arch, Kernel};
 use crate::sync::Word;
 
-/// What a walk by table goes by.
-pub(crate) struct Guide<'a> {
-    /// The table's bytes, or none if it has not passed its check.
-    pub(crate) table: &'a [u8],
-    /// Words in which walks keep what they have looked up: none, or a power of two of them. They
-    /// must be zeroed whenever the table changes.
-    pub(crate) cache: &'a [Word],
+/// A table, ready for walks.
+#[repr(C)]
+pub(super) struct Map<'a> {
+    cache: Cache<'a>,
+    index: Index<'a>,
+}
+
+impl<'a> Map<'a> {
+    /// Writes `None` if `table` is not whole. `cache` is a power of two of words, from
+    /// [`LEAST_WORDS`] up.
+    #[inline(never)]
+    pub(super) fn make<'p>(
+        place: &'p mut MaybeUninit<Option<Self>>,
+        table: &'a [u8],
+        cache: &'a [Word],
+    ) -> &'p mut Option<Self> {
+        let Some(index) = Index::new(table) else { return place.write(None) };
+        let Some(cache) = Cache::new(cache, index.middle()) else { return place.write(None) };
+        place.write(Some(Self { cache, index }))
+    }
+
+    /// Looks up a return address and remembers it. Also gives the rule of the instruction before
+    /// it, even if it is planted.
+    ///
+    /// Unless it `is_real` it only stands for that instruction, which was sampled. There are too
+    /// many of those to let them drive the others out.
+    #[inline(never)]
+    fn learn<K: Kernel>(&mut self, address: usize, is_real: bool) -> (Known, Found) {
+        let instruction = if K::ARCH == Arch::Arm { address & !1 } else { address };
+        let (found, is_planted) = self.index.find(instruction).unwrap_or((Found::UNCOVERED, false));
+        let known = match is_planted || instruction == 0 {
+            true => Known::of(Found::PLANTED),
+            false => Known::new(found, self.index.rule(found), K::ARCH.word_size()),
+        };
+        self.cache.place(address, K::ARCH).remember(known, is_real);
+        (known, found)
+    }
+
+    /// The rule of a frame that is known, but not plain.
+    #[inline(always)]
+    fn rule(&self, known: Known) -> Option<&'a Rule> {
+        self.index.rule(known.found()?)
+    }
+}
+
+/// An instruction has the rule that a return to the next one would have.
+#[inline(always)]
+fn after<K: Kernel>(instruction: usize) -> usize {
+    instruction.wrapping_add(K::ARCH.instruction_alignment())
 }
 
 /// Reserves `$bytes` bytes of the image for its unwind table, which `prof unwind-table ELF` fills
