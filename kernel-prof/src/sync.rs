@@ -163,6 +163,7 @@ impl<F: Copy> Hook<F> {
     /// The same, and empties the hook.
     #[inline(always)]
     pub(crate) fn take(&self) -> Option<F> {
+        self.get()?;
         // Acquire: pairs with the Release in `set`.
         Self::function(self.0.swap(null_mut(), Acquire))
     }

@@ -15,25 +15,26 @@ const MIN_PERIOD_US: u32 = 100;
 pub(super) const BUFFER_BYTES: usize = 20_480;
 
 /// Any timed id passes beside id 0, whose period sets the timer and is raised if it is too short.
-fn settle_timer<'a, K: Kernel>(kernel: &K, config: Config<'a>) -> Config<'a> {
+fn settle_timer<K: Kernel>(kernel: &K, config: &mut Config<'_>) {
     let shortest = MIN_PERIOD_US.max(*kernel.periods().start());
     let mut events = config.section.events().iter();
     let clock = events.find(|event| event.kind == KIND_TIMED && event.id == 0);
-    Config { timer_us: clock.map(|clock| clock.period.max(shortest)), ..config }
+    config.timer_us = clock.map(|clock| clock.period.max(shortest));
 }
 
 impl<K: Kernel, S: Storage> Device<K, S> {
     /// A refusal forgets the last configuration, and has one errno whatever its cause.
+    #[inline(never)]
     pub(super) fn configure_as_liteos(
         &self,
         handle: &Handle,
-        stored: Result<Stored, Error>,
+        stored: Result<&mut Stored, Error>,
     ) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
         let mut session = self.session()?;
         session.refuse_if_running().map_err(|_| Error::Invalid)?;
-        let checked = stored.and_then(|mut stored| {
-            stored.config = settle_timer(self.kernel(), stored.config);
+        let checked = stored.and_then(|stored| {
+            settle_timer(self.kernel(), &mut stored.config);
             let config = stored.config().with_options(handle.options());
             // A software configuration may have no events, and then starts nothing.
             if config.section.event_count != 0 || stored.kind != KIND_SOFTWARE {

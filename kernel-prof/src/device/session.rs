@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use super::attr::Stored;
+use super::attr::{Stored, is_attr};
 use super::command::Command;
 use super::{Device, Handle, Node};
 use crate::abi::{Format, Options};
@@ -30,8 +30,8 @@ impl Settings {
         self.is_stored.then(|| unsafe { self.stored.assume_init_ref() }.config())
     }
 
-    pub(super) fn store(&mut self, stored: Stored) {
-        self.stored.write(stored);
+    pub(super) fn store(&mut self, stored: &Stored) {
+        self.stored.write(*stored);
         self.is_stored = true;
     }
 
@@ -56,23 +56,39 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         if bytes.is_empty() {
             return Ok(0);
         }
-        match (Stored::parse(bytes, handle.node), handle.node) {
-            (Some(stored), Node::Prof) => self.configure(handle, stored).map(|()| bytes.len()),
-            (Some(stored), Node::Perf) => self.configure_as_liteos(handle, stored).and(Ok(0)),
-            (None, Node::Prof) => self.obey(handle, bytes).map(|()| bytes.len()),
-            (None, Node::Perf) => Err(Error::Invalid),
+        if handle.node == Node::Perf || is_attr(bytes) {
+            let count = if handle.node == Node::Perf { 0 } else { bytes.len() };
+            return self.write_attr(handle, bytes).and(Ok(count));
         }
-    }
-
-    fn obey(&self, handle: &Handle, line: &[u8]) -> Result<(), Error> {
-        match Command::parse(line)? {
+        match Command::parse(bytes)? {
             Command::Ioctl(request, value) => self.ioctl(handle, request, value as usize, &mut []),
             Command::Overwrite(id) => self.start_session(handle, id, true),
-            Command::Configure(config) => self.configure(handle, Ok(Stored::of(config))),
+            Command::Configure(ref config) => self.write_config(handle, config),
+        }
+        .and(Ok(bytes.len()))
+    }
+
+    // These two are never inlined, so that a command's stack does not hold a configuration too.
+
+    #[inline(never)]
+    fn write_attr(&self, handle: &Handle, bytes: &[u8]) -> Result<(), Error> {
+        let stored = &mut Stored::new();
+        let parsed = stored.parse(bytes, handle.node).ok_or(Error::Invalid)?;
+        match handle.node {
+            Node::Prof => self.configure(handle, parsed.and(Ok(stored))),
+            Node::Perf => self.configure_as_liteos(handle, parsed.and(Ok(stored))),
         }
     }
 
-    fn configure(&self, handle: &Handle, stored: Result<Stored, Error>) -> Result<(), Error> {
+    #[inline(never)]
+    fn write_config(&self, handle: &Handle, config: &Config<'static>) -> Result<(), Error> {
+        let stored = &mut Stored::new();
+        stored.set(config);
+        self.configure(handle, Ok(stored))
+    }
+
+    #[inline(never)]
+    fn configure(&self, handle: &Handle, stored: Result<&Stored, Error>) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
         let mut session = self.session()?;
         session.refuse_if_running()?;

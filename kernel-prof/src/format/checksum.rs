@@ -37,8 +37,17 @@ impl Checksum {
 
     pub fn of(bytes: &[u8]) -> u32 {
         let mut checksum = Self::EMPTY;
-        bytes.iter().for_each(|&byte| checksum.add(byte));
+        checksum.add_all(bytes);
         checksum.value()
+    }
+
+    #[inline(never)]
+    pub fn add_all(&mut self, bytes: &[u8]) {
+        let mut checksum = *self;
+        for &byte in bytes {
+            checksum.add(byte);
+        }
+        *self = checksum;
     }
 
     #[inline(always)]

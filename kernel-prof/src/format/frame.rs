@@ -1,12 +1,8 @@
 //! Frames: delimited, checksummed and written as they are made, so that they need no buffer.
 
-use core::hint::cold_path;
-
 use super::checksum::Checksum;
 use super::text::Line;
 use super::{ESCAPE, ESCAPE_MASK, FRAME_END, FRAME_START, zigzag};
-
-const _: () = assert!(FRAME_END == FRAME_START | 1);
 
 /// What a frame's chunks look like to its sink. It is a function, so that a kernel links only the
 /// form that it asks for.
@@ -19,11 +15,18 @@ impl Form {
     pub const TEXT: Self = Self(Line::as_text);
 }
 
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    byte >= FRAME_START && matches!(byte, FRAME_START | FRAME_END | ESCAPE)
+}
+
 /// Writes frames, in chunks that each fit a line of the text form.
 #[repr(C)]
 pub struct Frame<'a> {
     // The small fields come first, where Thumb's short instructions reach them.
     checksum: Checksum,
+    /// How much of the line the checksum has passed.
+    summed: usize,
     flushed: usize,
     form: Form,
     out: &'a mut dyn FnMut(&[u8]),
@@ -47,7 +50,7 @@ impl<'a> Frame<'a> {
 
     #[inline(always)]
     pub fn unopened(form: Form, out: &'a mut dyn FnMut(&[u8])) -> Self {
-        Self { checksum: Checksum::EMPTY, flushed: 0, form, out, line: Line::new() }
+        Self { checksum: Checksum::EMPTY, summed: 0, flushed: 0, form, out, line: Line::new() }
     }
 
     /// Sends what has been written so far.
@@ -67,7 +70,7 @@ impl<'a> Frame<'a> {
     /// Starts the next frame.
     pub fn open(&mut self, number: u64) {
         (self.checksum, self.flushed) = (Checksum::EMPTY, 0);
-        self.mark(FRAME_START);
+        self.raw(FRAME_START);
         self.number(number);
     }
 
@@ -77,73 +80,72 @@ impl<'a> Frame<'a> {
         self.flushed + self.line.length()
     }
 
-    /// Writes a frame's start or end.
+    /// Brings the checksum up to date, which is quicker for a line than for each byte.
     #[inline(never)]
-    fn mark(&mut self, mark: u8) {
-        let mut length = self.line.length();
-        // SAFETY: the line is not overfull between calls, and its slack holds a byte.
-        unsafe {
-            self.line.push_at(&mut length, mark);
-            self.line.set_length(length);
-        }
-        self.flush_if_overfull();
+    fn sum(&mut self) {
+        self.checksum.add_all(self.line.chunk().get(self.summed..).unwrap_or(&[]));
+        self.summed = self.line.length();
     }
 
-    #[inline(always)]
-    fn flush_if_overfull(&mut self) {
-        if self.line.is_overfull() {
+    /// A byte that the checksum leaves out.
+    #[inline(never)]
+    fn raw(&mut self, byte: u8) {
+        if self.line.is_full() {
             self.flush();
         }
+        self.sum();
+        self.line.push(byte);
+        self.summed = self.line.length();
     }
 
-    /// Sends a line's worth.
     #[inline(never)]
     fn flush(&mut self) {
-        // The length comes first, so that a sink that unwinds leaves no overfull line.
-        let excess = self.line.take_excess();
-        (self.out)((self.form.0)(&mut self.line));
+        self.sum();
         self.flushed += self.line.length();
-        self.line.begin_with(excess);
+        (self.out)((self.form.0)(&mut self.line));
+        self.line.clear();
+        self.summed = 0;
     }
 
-    /// Writes seven bits at a time, and what is left once that is at most `last`. All content
-    /// passes through this one loop, which makes no call.
-    #[inline(never)]
-    fn put(&mut self, mut value: usize, last: usize) {
-        let (mut checksum, mut length) = (self.checksum, self.line.length());
-        // SAFETY: the line is not overfull between calls. `last` is at least 0x7F, so its slack
-        // holds what this adds.
-        unsafe {
-            loop {
-                let mut byte = if value > last { value | 0x80 } else { value } as u8;
-                checksum.add(byte);
-                if byte & !1 == FRAME_START || byte == ESCAPE {
-                    cold_path();
-                    self.line.push_at(&mut length, ESCAPE);
-                    byte ^= ESCAPE_MASK;
-                }
-                self.line.push_at(&mut length, byte);
-                if value <= last {
-                    break;
-                }
-                value >>= 7;
-            }
-            self.line.set_length(length);
+    /// Adds a byte if that needs neither an escape nor a new line.
+    #[inline(always)]
+    fn push_plainly(&mut self, byte: u8) -> bool {
+        let is_plain = !self.line.is_full() && !is_special(byte);
+        if is_plain {
+            self.line.push(byte);
         }
-        self.checksum = checksum;
-        self.flush_if_overfull();
+        is_plain
     }
 
     /// One byte of content, escaped if need be.
-    #[inline(always)]
+    #[inline]
     pub fn byte(&mut self, byte: u8) {
-        self.put(byte.into(), 0xFF);
+        if !self.push_plainly(byte) {
+            self.rare_byte(byte);
+        }
+    }
+
+    #[inline(never)]
+    fn rare_byte(&mut self, byte: u8) {
+        if is_special(byte) {
+            self.raw(ESCAPE);
+        }
+        self.raw(if is_special(byte) { byte ^ ESCAPE_MASK } else { byte });
+        self.checksum.add_all(&[byte]);
     }
 
     /// LEB128.
-    #[inline(always)]
-    pub fn word(&mut self, value: usize) {
-        self.put(value, 0x7F);
+    #[inline(never)]
+    pub fn word(&mut self, mut value: usize) {
+        while value >= 0x80 {
+            if !self.push_plainly(value as u8 | 0x80) {
+                self.rare_byte(value as u8 | 0x80);
+            }
+            value >>= 7;
+        }
+        if !self.push_plainly(value as u8) {
+            self.rare_byte(value as u8);
+        }
     }
 
     /// The same, of any size.
@@ -208,11 +210,12 @@ impl<'a> Frame<'a> {
 
     /// Writes the checksum and closes the frame.
     pub fn finish(&mut self) {
+        self.sum();
         let checksum = self.checksum.value();
         for index in 0..4 {
             self.byte((checksum >> (8 * index)) as u8);
         }
-        self.mark(FRAME_END);
+        self.raw(FRAME_END);
         self.flush();
     }
 }

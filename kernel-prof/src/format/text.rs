@@ -12,20 +12,13 @@ const LINE_SIZE: usize = LINE_START.len() + LINE_BYTES / 3 * 4 + 2;
 /// with the bytes that are still to be read, so one buffer serves for both.
 const CHUNK_AT: usize = LINE_SIZE - LINE_BYTES;
 
-/// What may lie past a full line, so that room is checked only after a whole number: a word in
-/// LEB128, with every byte escaped.
-const SLACK: usize = 2 * (usize::BITS as usize).div_ceil(7);
-
-/// The next chunk of a frame, which has up to [`LINE_BYTES`], and perhaps the start of another.
+/// Up to [`LINE_BYTES`] of a frame.
 #[repr(C)]
 pub(super) struct Line {
     /// How many bytes from [`CHUNK_AT`] on have been written.
     length: usize,
-    buffer: [MaybeUninit<u8>; LINE_SIZE + SLACK],
+    buffer: [MaybeUninit<u8>; LINE_SIZE],
 }
-
-/// How many bytes lie past a chunk.
-pub(super) struct Excess(usize);
 
 impl Line {
     #[inline(always)]
@@ -39,52 +32,27 @@ impl Line {
     }
 
     #[inline(always)]
-    pub(super) fn is_overfull(&self) -> bool {
-        self.length > LINE_BYTES
+    pub(super) fn is_full(&self) -> bool {
+        self.length >= LINE_BYTES
     }
 
-    /// Adds a byte at `*length`, which the caller keeps in a register and then gives to
-    /// [`set_length`](Self::set_length).
-    ///
-    /// # Safety
-    /// `*length` must be below [`LINE_BYTES`] plus [`SLACK`].
+    /// Does nothing if the line is full.
     #[inline(always)]
-    pub(super) unsafe fn push_at(&mut self, length: &mut usize, byte: u8) {
-        // SAFETY: the caller's promise.
-        unsafe { self.buffer.get_unchecked_mut(CHUNK_AT + *length).write(byte) };
-        *length += 1;
-    }
-
-    /// # Safety
-    /// That many bytes must have been written.
-    #[inline(always)]
-    pub(super) unsafe fn set_length(&mut self, length: usize) {
-        self.length = length;
-    }
-
-    /// Cuts the line down to one chunk.
-    #[inline(always)]
-    pub(super) fn take_excess(&mut self) -> Excess {
-        let excess = self.length.saturating_sub(LINE_BYTES);
-        self.length -= excess;
-        Excess(excess)
-    }
-
-    /// Replaces the chunk with what was cut off it.
-    #[inline(always)]
-    pub(super) fn begin_with(&mut self, excess: Excess) {
-        self.length = 0;
-        while self.length < excess.0.min(SLACK) {
-            // SAFETY: it is a reference. Volatile, or a small firmware would link `memcpy` for it.
-            let byte = unsafe { (&raw const self.buffer[LINE_SIZE + self.length]).read_volatile() };
-            self.buffer[CHUNK_AT + self.length] = byte;
+    pub(super) fn push(&mut self, byte: u8) {
+        if !self.is_full() {
+            self.buffer[CHUNK_AT + self.length].write(byte);
             self.length += 1;
         }
     }
 
     #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    #[inline(always)]
     pub(super) fn chunk(&self) -> &[u8] {
-        // SAFETY: these bytes have been written, and so lie within the buffer.
+        // SAFETY: `push` has written these bytes, and keeps the length within the buffer.
         unsafe { self.buffer.get_unchecked(CHUNK_AT..CHUNK_AT + self.length).assume_init_ref() }
     }
 

@@ -3,8 +3,7 @@
 use core::marker::PhantomData;
 use std::vec::Vec;
 
-use super::capture;
-use super::table::Guide;
+use super::{Guide, capture};
 use crate::arch::{aarch64, arm, cortex_m, i686, riscv};
 use crate::format::{End, Segment};
 use crate::kernel::{Arch, Kernel, Registers, Space, Window};

@@ -112,8 +112,9 @@ fn cross(triple: &str) -> Result<Cross> {
     if compiled.starts_with("thumbv6m") || compiled.starts_with("riscv32imc") {
         flags.push("--cfg=portable_atomic_unsafe_assume_single_core");
     }
-    if compiled.starts_with("riscv") {
-        // Outlined code returns through t0, which a sample does not hold.
+    if compiled.starts_with("riscv") || compiled.starts_with("thumb") {
+        // Outlining saves a few dozen bytes, and puts calls into the hottest loops. On RISC-V such
+        // code also returns through t0, which a sample does not hold.
         flags.push("-Cllvm-args=-enable-machine-outliner=never");
     }
     if compiled.starts_with("i586") {
