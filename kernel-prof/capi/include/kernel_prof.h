@@ -278,7 +278,7 @@ typedef struct kernel_prof_kernel {
     size_t cpus;
     /**
      * Pointer-sized words in each ring, at least 64. A sample takes about 6, and one a frame.
-     * With an unwind table, up to an eighth of them cache its rules.
+     * With an unwind table, up to a quarter of them serve its walks, mostly as a cache.
      */
     size_t ring_words;
     /**
@@ -561,8 +561,7 @@ int kernel_prof_riscv_supervisor_registers(struct kernel_prof_registers *registe
  * is discarded. Until it stops the pump sends nothing, and a finish or a drain gives -EBUSY.
  * -EINVAL also for a session that only counts, fills a histogram or is traced.
  */
-int kernel_prof_start_overwriting(struct kernel_prof *prof,
-                                  const struct kernel_prof_config *config);
+int kernel_prof_start_overwriting(kernel_prof *prof, const struct kernel_prof_config *config);
 
 /**
  * After a reset, and before kernel_prof_init: gives `write` what a profiler left in `memory`,

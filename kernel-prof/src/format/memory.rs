@@ -30,7 +30,7 @@ pub struct Block {
     pub cpus: u32,
     /// The words from one lane to the next.
     pub stride: u32,
-    /// The words of a ring, with the cache of unwind rules at its end.
+    /// The words of a ring, with the workspace of walks at its end.
     pub ring_words: u32,
     pub places: Places,
     pub tasks: u16,

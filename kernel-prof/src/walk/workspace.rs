@@ -54,7 +54,7 @@ pub(crate) fn workspace_words(most: usize) -> usize {
 #[inline(always)]
 fn cache_words(words: usize) -> usize {
     match words.checked_sub(STATE_WORDS) {
-        Some(rest @ LEAST_CACHE..) => 1 << rest.min(MOST_CACHE).ilog2(),
+        Some(rest @ LEAST_CACHE..) => rest.min(MOST_CACHE).checked_ilog2().map_or(0, |log| 1 << log),
         _ => 0,
     }
 }
