@@ -35,11 +35,19 @@ macro_rules! word {
         /// Its own methods are Relaxed: whatever hands it from one context to another orders them.
         #[derive(Default)]
         #[repr(transparent)]
-        pub struct $name($atomic);
+        pub struct $name(core::sync::atomic::$atomic);
 
         impl $name {
             pub const fn new(value: $integer) -> Self {
-                Self($atomic::new(value))
+                Self(core::sync::atomic::$atomic::new(value))
+            }
+
+            /// For all but loads and stores. A build for size would not put those of
+            /// `portable_atomic` in line.
+            #[inline(always)]
+            fn changeable(&self) -> &$atomic {
+                // SAFETY: it is a valid atomic, and this type has the same layout and accesses.
+                unsafe { $atomic::from_ptr(self.0.as_ptr()) }
             }
 
             #[inline(always)]
@@ -55,7 +63,7 @@ macro_rules! word {
             /// Adds one to a word that has any number of writers, and gives the sum.
             #[inline(always)]
             pub(crate) fn increment(&self, ordering: Ordering) -> $integer {
-                self.0.fetch_add(1, ordering).wrapping_add(1)
+                self.changeable().fetch_add(1, ordering).wrapping_add(1)
             }
         }
 
@@ -72,12 +80,12 @@ macro_rules! word {
 
             #[inline(always)]
             fn swap(&self, value: $integer, ordering: Ordering) -> $integer {
-                self.0.swap(value, ordering)
+                self.changeable().swap(value, ordering)
             }
 
             #[inline(always)]
             fn replace(&self, old: $integer, new: $integer, ordering: Ordering) -> bool {
-                self.0.compare_exchange(old, new, ordering, Relaxed).is_ok()
+                self.changeable().compare_exchange(old, new, ordering, Relaxed).is_ok()
             }
 
             #[inline(always)]

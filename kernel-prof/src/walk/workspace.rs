@@ -54,7 +54,9 @@ pub(crate) fn workspace_words(most: usize) -> usize {
 #[inline(always)]
 fn cache_words(words: usize) -> usize {
     match words.checked_sub(STATE_WORDS) {
-        Some(rest @ LEAST_CACHE..) => rest.min(MOST_CACHE).checked_ilog2().map_or(0, |log| 1 << log),
+        Some(rest @ LEAST_CACHE..) => {
+            rest.min(MOST_CACHE).checked_ilog2().map_or(0, |log| 1 << log)
+        }
         _ => 0,
     }
 }

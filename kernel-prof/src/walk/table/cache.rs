@@ -124,8 +124,8 @@ impl<'a> Cache<'a> {
 
     #[inline(always)]
     pub(super) fn place(self, address: usize, arch: Arch) -> Place<'a> {
-        let key =
-            address.wrapping_sub(self.origin) as isize >> arch.instruction_alignment().trailing_zeros();
+        let key = address.wrapping_sub(self.origin) as isize
+            >> arch.instruction_alignment().trailing_zeros();
         // SAFETY: the cache is not empty, so the mask is below its length.
         let set = unsafe { self.sets.get_unchecked(key as usize & (self.sets.len() - 1)) };
         Place { set, tag: key >> SET_BITS }
