@@ -7,6 +7,7 @@ mod diff;
 mod lines;
 mod native;
 mod stress;
+mod trace;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -22,6 +23,7 @@ pub(super) const ALL: &[&[Test]] = &[
     builds::TESTS,
     diff::TESTS,
     stress::TESTS,
+    trace::TESTS,
 ];
 
 /// A capture's stacks, without inlined frames, so that each frame is a real call.
