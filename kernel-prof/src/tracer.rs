@@ -176,7 +176,7 @@ impl<K: Kernel, S: Storage> Tracer<'_, K, S> {
         self.record(Label::new(kind::RELEASE), lock, 0);
     }
 
-    /// The handler of this interrupt begins.
+    /// The handler of this interrupt begins. On Cortex-M, give the exception's number, as IPSR has it.
     #[inline(always)]
     pub fn enter(self, interrupt: u32) {
         self.record(Label::new(kind::ENTER), interrupt as usize, 0);

@@ -35,7 +35,7 @@ static uint32_t random_below(uint32_t limit) {
 #define REPORT(name, call) static int name(void) { return kernel_prof_trace_##call, 0; }
 #endif
 
-REPORT(enter, enter(prof, 15))
+REPORT(enter, enter(prof, 16 + TIMER0_IRQ))
 REPORT(wake, wake(prof, (uintptr_t)next, KERNEL_PROF_CONTEXT_INTERRUPT))
 REPORT(leave, exit(prof))
 REPORT(turn, switch(prof, &next->identity, 2, KERNEL_PROF_LEFT_BLOCKED))

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::collect::Boot;
-use crate::binary::symbols::{Image, Library, Placed, TaskPools, Variables};
+use crate::binary::symbols::{Image, Library, Placed, TaskPools};
 use crate::capture::{Arch, Mapping, Space};
 
 /// Where LiteOS-A loads a main program, unless addresses are randomised. Its addresses are then
@@ -69,10 +69,9 @@ impl<'a> Placer<'a> {
         kernels.map(|it| it.map(|it| TaskPools::new(&it.image)).unwrap_or_default()).collect()
     }
 
-    /// Those of each boot's kernel.
-    pub fn variables(&self) -> Vec<Variables> {
-        let kernels = self.layouts.iter().map(|layout| layout.kernel.first());
-        kernels.map(|kernel| kernel.map(Variables::new).unwrap_or_default()).collect()
+    /// Each boot's kernel, if it is known.
+    pub fn kernels(&self) -> Vec<Option<Placed>> {
+        self.layouts.iter().map(|layout| layout.kernel.first().cloned()).collect()
     }
 
     pub fn place(&mut self, context: Context, address: u64) -> Result<Place<'a>> {

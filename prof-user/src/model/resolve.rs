@@ -14,7 +14,7 @@ use super::tally::Key;
 use super::{Detail, Idle, LocationId, Profile, Selection, Sight, StackId, TaskId, advice, marker};
 use super::{doubts, namesakes};
 use crate::binary::callers::Settler;
-use crate::binary::symbols::{Library, Variables};
+use crate::binary::symbols::{Library, Placed};
 use crate::capture::{Space, Stack};
 use crate::failure::Failure;
 
@@ -146,7 +146,7 @@ pub(super) struct Traced {
     /// Of each site.
     pub stacks: Vec<Option<StackId>>,
     /// Of each boot.
-    pub variables: Vec<Variables>,
+    pub kernels: Vec<Option<Placed>>,
 }
 
 impl Traced {
@@ -159,7 +159,7 @@ impl Traced {
         });
         let stacks = stacks.collect::<Result<_>>()?;
         let tasks = owners.iter().filter_map(|owner| owner.task).collect();
-        Ok(Self { tasks, stacks, variables: all.stacks.namer.placer.variables() })
+        Ok(Self { tasks, stacks, kernels: all.stacks.namer.placer.kernels() })
     }
 }
 

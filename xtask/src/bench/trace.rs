@@ -60,5 +60,7 @@ fn checked(run: Run) -> Result<Run> {
     ensure!(found == made, "the firmware made {made} events, and the capture has {found}");
     let (whole, walked) = (count("end: complete"), run.number("wait-calls")?);
     ensure!(whole == walked, "only {whole} of {walked} waits have a whole stack");
+    let latency = run.capture.command(&["latency"])?.read()?;
+    ensure!(latency.contains("before_sample"), "the interrupt lacks its handler's name: {latency}");
     Ok(run)
 }

@@ -19,7 +19,9 @@ impl Variables {
             let is_writable = matches!(kind, SectionKind::Data | SectionKind::UninitializedData);
             let start = symbol.address().wrapping_add(*bias);
             let addresses = start..start.checked_add(symbol.size())?;
-            (is_writable && !addresses.is_empty()).then_some((addresses, symbol.name().ok()?))
+            // The compiler's own labels, such as that of merged statics, say nothing.
+            let name = symbol.name().ok().filter(|name| !name.starts_with(".L"))?;
+            (is_writable && !addresses.is_empty()).then_some((addresses, name))
         });
         let mut variables: Vec<_> = variables.collect();
         variables.sort_by_key(|(addresses, name)| (addresses.start, *name));

@@ -3,7 +3,7 @@
 mod breaks;
 mod context;
 mod names;
-mod vectors;
+pub(super) mod vectors;
 
 use std::rc::Rc;
 

@@ -5,9 +5,10 @@ use std::hash::Hash;
 use anyhow::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::naming::ImageNames;
 use super::replay::{Cast, Replay, Role};
 use super::{Cpu, CpuId, Interrupt, Interval, Log, NameId, Object, Schedule, Site, Track, TrackId};
-use crate::binary::symbols::{Library, Variables};
+use crate::binary::symbols::Library;
 use crate::capture::Context;
 use crate::failure::Failure;
 use crate::model::collect::Who;
@@ -102,15 +103,25 @@ fn stage(log: &Log, profile: Profile, traced: &Traced, selection: &Selection) ->
         "" => otherwise,
         name => name.to_owned(),
     };
+    let in_image = ImageNames::new(&traced.kernels);
     let (object_of, objects) = join_unnamed(&log.objects, &names);
     let objects = objects.into_iter().map(|(id, name)| {
-        let name = name_or(name, unnamed(id, &traced.variables));
+        let name = name_or(
+            name,
+            match id {
+                0 => "[time]".into(),
+                _ => in_image.object(id).unwrap_or_else(|| format!("{id:#x}")),
+            },
+        );
         Object { id, name, ..Object::default() }
     });
     let (interrupt_of, interrupts) = join_unnamed(&log.interrupts, &names);
     let interrupts = interrupts.into_iter().map(|(number, name)| Interrupt {
         number: Some(number),
-        name: name_or(name, format!("[interrupt {number}]")),
+        name: name_or(
+            name,
+            in_image.interrupt(number).unwrap_or_else(|| format!("[interrupt {number}]")),
+        ),
     });
     let unnumbered = Interrupt { number: None, name: crate::model::marker::INTERRUPT.to_owned() };
     let (objects, interrupts) = (objects.collect(), interrupts.chain([unnumbered]).collect());
@@ -170,16 +181,6 @@ fn stage(log: &Log, profile: Profile, traced: &Traced, selection: &Selection) ->
         chooses_all: !selection.names_tasks(),
     };
     (schedule, cast)
-}
-
-/// A name for an object that has none: that of the static which it lies in, in every boot.
-fn unnamed(id: u64, variables: &[Variables]) -> String {
-    let mut names = variables.iter().map(|of_boot| of_boot.name(id));
-    match names.next().flatten().filter(|first| names.all(|name| name.as_ref() == Some(first))) {
-        _ if id == 0 => "[time]".to_owned(),
-        Some(name) => name,
-        None => format!("{id:#x}"),
-    }
 }
 
 /// Notes `value` under `key`, or that the key has several.

@@ -15,6 +15,7 @@ mod inversions;
 mod latency;
 mod log;
 mod lookup;
+mod naming;
 mod off_cpu;
 mod replay;
 mod times;

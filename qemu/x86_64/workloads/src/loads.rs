@@ -109,7 +109,7 @@ fn one_millisecond() {
 }
 
 /// A process on each CPU takes one lock this often. Prints each one's name, and for how many
-/// microseconds it kept the others waiting.
+/// microseconds it kept the others waiting, at least and at most.
 pub fn contend(rounds: usize) -> io::Result<()> {
     let start = |cpu| {
         Child::fork(|| {
@@ -119,8 +119,13 @@ pub fn contend(rounds: usize) -> io::Result<()> {
         })
     };
     let cpus = 0..system::cpu_count()?;
-    cpus.clone().map(start).collect::<io::Result<Vec<_>>>()?.into_iter().try_for_each(Child::join)?;
-    cpus.for_each(|cpu| println!("holder{cpu} {}", in_kernel(shared::READ_BLAME, cpu)));
+    cpus.clone()
+        .map(start)
+        .collect::<io::Result<Vec<_>>>()?
+        .into_iter()
+        .try_for_each(Child::join)?;
+    let blame = |index| in_kernel(shared::READ_BLAME, index);
+    cpus.for_each(|cpu| println!("holder{cpu} {} {}", blame(2 * cpu), blame(2 * cpu + 1)));
     Ok(())
 }
 

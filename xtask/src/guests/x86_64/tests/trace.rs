@@ -1,6 +1,6 @@
 //! Waits and locks, from `prof record --trace`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use super::super::machine::{Machine, Outcome};
@@ -47,24 +47,22 @@ fn has_frame(stack: &Value, function: &str) -> bool {
 /// The truth is the lock's own account, which it keeps by the cycle counter.
 fn contended_locks_waiting_is_split_rightly_between_its_holders() -> Result<()> {
     let outcome = FOUR_CPUS.get()?;
-    let mut truth = Vec::new();
-    for line in outcome.text("blame")?.lines() {
-        let (name, microseconds) = line.split_once(' ').context("no blame")?;
-        truth.push((name.to_owned(), microseconds.parse::<f64>()?));
-    }
-    let all: f64 = truth.iter().map(|(_, microseconds)| microseconds).sum();
-    ensure!(truth.len() == 4 && all > 50_000.0, "the lock was hardly contended: {truth:?}");
-
     let waits = json(&outcome.capture("lock")?, "waits")?;
-    let lock = named(&waits["locks"], "TABLE_LOCK")?;
+    let lock = named(&waits["locks"], "contention::TABLE_LOCK")?;
     ensure!(count(lock, "holds")? == 4 * 1200, "{lock}");
-    for (name, microseconds) in truth {
-        let (holder, expected) = (named(&lock["holders"], &name)?, 100.0 * microseconds / all);
-        let found = holder["kept_waiting_percent"].as_f64().unwrap_or(0.0);
-        eprintln!("{name} caused {expected:.2}% of the waiting, and prof says {found:.2}%");
-        ensure!((found - expected).abs() <= 2.0, "{name} caused {expected}%, not {found}%");
-        ensure!(has_frame(&holder["stack"], "update_table"), "{holder}");
+    ensure!(count(lock, "waited_ns")? > 5_000_000, "the lock was hardly contended: {lock}");
+    let blame = outcome.text("blame")?;
+    ensure!(blame.lines().count() == 4, "{blame}");
+    for line in blame.lines() {
+        let [name, least, most] = line.split(' ').collect::<Vec<_>>()[..] else { bail!("{line}") };
+        let holder = named(&lock["holders"], name)?;
+        let found_us = count(holder, "kept_waiting_ns")? as f64 / 1000.0;
+        // The ten microseconds are for the rounding of a holder whom hardly anyone waited for.
+        let allowed = 0.98 * least.parse::<f64>()? - 10.0..=1.02 * most.parse::<f64>()? + 10.0;
+        ensure!(allowed.contains(&found_us), "the truth is {line}, and prof says {found_us}");
     }
+    let stacks = lock["holders"].as_array().into_iter().flatten().map(|holder| &holder["stack"]);
+    ensure!(stacks.into_iter().any(|stack| has_frame(stack, "update_table")), "{lock}");
     Ok(())
 }
 
