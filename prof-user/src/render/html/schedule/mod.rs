@@ -12,6 +12,8 @@ use crate::terminal::counted;
 /// A list shows at most so many rows, and the findings at most so many sentences of a kind.
 const MOST_ROWS: usize = 100;
 const MOST_FINDINGS: usize = 3;
+/// The rest of a stack opens on demand.
+const NEAR_FRAMES: usize = 6;
 
 pub struct Sections<'a> {
     schedule: &'a Schedule,
@@ -99,7 +101,12 @@ impl<'a> Sections<'a> {
     /// Innermost first.
     fn stack<'l>(&self, lines: impl Iterator<Item = &'l Line>) -> String {
         let frames: Vec<String> = lines.map(|line| text(&self.schedule.frame(line))).collect();
-        format!("<p class=\"stack\">{}</p>", frames.join(" ← "))
+        let (near, far) = frames.split_at(frames.len().min(NEAR_FRAMES));
+        let far = (!far.is_empty()).then(|| {
+            let more = counted(far.len() as u64, "more caller");
+            format!("<details><summary>{more}</summary>← {}</details>", far.join(" ← "))
+        });
+        format!("<div class=\"stack\">{}{}</div>", near.join(" ← "), far.unwrap_or_default())
     }
 
     /// The code that some samples point at.
