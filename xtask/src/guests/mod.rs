@@ -1,7 +1,7 @@
 //! The guests under `qemu/`: how each is built, booted, shown off and tested.
 
 pub mod freertos;
-mod lateness;
+pub mod lateness;
 pub mod small;
 pub mod x86_64;
 

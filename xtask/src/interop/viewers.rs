@@ -32,6 +32,11 @@ pub(super) static CAPTURE: Shared<Capture> = Shared::new(|| {
     (guests::find(guests::DEFAULT)?.demo)(&paths::output("interop")?.join("capture.prof"))
 });
 
+/// FreeRTOS with trace events, a priority inversion and a missed deadline.
+pub(super) static TRACED: Shared<Capture> = Shared::new(|| {
+    (guests::find("freertos")?.demo)(&paths::output("interop")?.join("traced.prof"))
+});
+
 /// Ticks by function name. Names repeat across programs, and the viewers add those up.
 type Ticks = BTreeMap<String, u64>;
 

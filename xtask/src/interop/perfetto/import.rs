@@ -1,4 +1,4 @@
-//! Our Perfetto traces, read by Perfetto's own schema, against `prof`'s other views.
+//! Reads a trace by Perfetto's own schema.
 //!
 //! Its makers' package has no trace processor, so the rules by which that one imports are checked
 //! here: whatever a packet refers to is defined before it, and a track's slices do not overlap.
@@ -7,15 +7,12 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use base64::Engine;
 use serde_json::Value;
 
-use super::viewers::CAPTURE;
 use crate::process::Run;
 use crate::prof::Capture;
-use crate::testing::Test;
-use crate::{paths, provision, tests};
-
-pub const TESTS: &[Test] = tests![samples_have_every_stack_and_count_of_the_report];
+use crate::{paths, provision};
 
 const PACKAGES: [&str; 2] = ["perfetto==0.59.1", "protobuf==7.37.1"];
 /// Prints a trace as JSON, unless it has a field that the schema lacks.
@@ -30,18 +27,20 @@ assert trace.ByteSize() == size, 'the schema lacks some of its fields'
 print(MessageToJson(trace, indent=None))";
 
 /// A slice, or an instant.
-struct Slice {
+pub struct Slice {
     /// The name of its track or thread.
-    track: String,
-    start: u64,
-    end: Option<u64>,
+    pub track: String,
+    pub start: u64,
+    pub end: Option<u64>,
+    /// Its `TrackEvent`.
+    pub event: Value,
 }
 
 #[derive(Default)]
-struct Trace {
-    slices: Vec<Slice>,
+pub struct Trace {
+    pub slices: Vec<Slice>,
     /// How many samples each thread has of each stack, whose names are joined by `;`.
-    samples: BTreeMap<(String, String), u64>,
+    pub samples: BTreeMap<(String, String), u64>,
 }
 
 /// JSON has 64-bit numbers as strings.
@@ -49,7 +48,7 @@ fn number(value: &Value) -> Result<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok()).context("a number is missing")
 }
 
-fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -84,7 +83,6 @@ impl Definitions {
     }
 
     fn add_stacks(&mut self, data: &Value) -> Result<()> {
-        use base64::Engine;
         for kind in ["functionNames", "mappingPaths"] {
             for name in list(&data[kind]) {
                 let encoded = name["str"].as_str().unwrap_or_default();
@@ -108,7 +106,7 @@ impl Definitions {
     }
 }
 
-fn export(capture: &Capture, name: &str) -> Result<Trace> {
+pub fn export(capture: &Capture, name: &str) -> Result<Trace> {
     let python = || anyhow::Ok(Command::new(provision::program("python3", "python3")?));
     let packages = provision::cached(&PACKAGES[0].replace("==", "-"), |directory| {
         eprintln!("xtask: fetching {}", PACKAGES[0]);
@@ -155,32 +153,9 @@ fn import(packets: &[Value]) -> Result<Trace> {
                 ensure!(open.is_none() && *free_from <= time, "{packet} overlaps another slice");
                 *open = Some(trace.slices.len());
             }
-            trace.slices.push(Slice { track, start: time, end: None });
+            trace.slices.push(Slice { track, start: time, end: None, event: event.clone() });
         }
     }
     ensure!(tracks.values().all(|(open, _)| open.is_none()), "a slice never ends");
     Ok(trace)
-}
-
-fn samples_have_every_stack_and_count_of_the_report() -> Result<()> {
-    let capture = CAPTURE.get()?;
-    let trace = export(capture, "samples.pftrace")?;
-    let (mut ours, mut theirs) = (BTreeMap::<String, u64>::new(), BTreeMap::new());
-    for (frames, ticks) in capture.folded(&[])?.0 {
-        *ours.entry(frames.join(";")).or_default() += ticks;
-    }
-    for ((_, stack), count) in &trace.samples {
-        *theirs.entry(stack.clone()).or_default() += count;
-    }
-    ensure!(ours.len() > 100 && ours == theirs, "{} stacks are {} there", ours.len(), theirs.len());
-
-    let busiest = &capture.report(&["--by", "task-name"])?["rows"][0];
-    let name = busiest["name"].as_str().context("the report has no task")?;
-    let of_task =
-        trace.samples.iter().filter(|((thread, _), _)| thread.split(" (").next() == Some(name));
-    let count: u64 = of_task.map(|(_, count)| count).sum();
-    ensure!(busiest["self"] == count, "{name} has {count} samples: {busiest}");
-    let instants = trace.slices.iter().filter(|slice| slice.track == "CPU 0 samples").count();
-    ensure!(capture.info()?["samples"] == instants, "the CPU has {instants} samples");
-    Ok(())
 }

@@ -1,5 +1,7 @@
 //! The page of `prof html` in Chromium, on a guest's capture, against `prof`'s other views.
 
+mod waits;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,6 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use self::waits::waits_and_latency_open_by_keyboard_and_have_the_commands_figures;
 use super::browser::Browser;
 use super::viewers::CAPTURE;
 use crate::process::Run;
@@ -19,6 +22,7 @@ pub const TESTS: &[Test] = tests![
     mouse_zooms_searches_sorts_and_selects_to_the_counts_of_the_report,
     keyboard_does_the_same_in_a_dark_and_narrow_window,
     names_and_source_stay_text,
+    waits_and_latency_open_by_keyboard_and_have_the_commands_figures,
 ];
 
 /// True once the graph has been drawn.
