@@ -40,6 +40,7 @@ fn show(length: usize, read: impl FnOnce(&mut dyn Sink)) {
     let schedule = collector.schedule(&mut library, &selection).ok().flatten();
     match turn {
         4 => _ = export::pprof::write(&profile, out),
+        3 => _ = view::last::Last::new(&profile, true, 5).write_text("", out),
         5 => _ = export::speedscope::write(&profile, out),
         6 => {
             _ = export::firefox::write(&profile, schedule.as_ref(), out);
@@ -100,6 +101,23 @@ pub fn read_frames(bytes: &[u8]) {
         stream.push(FRAME_END);
     }
     read(&stream, Some(Format::Native));
+}
+
+/// Gives each block and its section the checksums that they need. A real dump stays as it is.
+pub fn read_memory(bytes: &[u8]) {
+    use kernel_prof::format::memory::{Block, CHECKED_WORDS, MAGIC, hash};
+    let mut words: Vec<u32> =
+        bytes.as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)).collect();
+    for at in 0..words.len().saturating_sub(size_of::<Block>() / 4 - 1) {
+        let block = &mut words[at..][..size_of::<Block>() / 4];
+        if block[0] == MAGIC {
+            let section = &block[std::mem::offset_of!(Block, section) / 4..];
+            block[CHECKED_WORDS + 1] = hash(section.iter().copied());
+            block[CHECKED_WORDS] = hash(block[..CHECKED_WORDS].iter().copied());
+        }
+    }
+    let dump: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+    show(bytes.len(), |sink| _ = decode::memory::read(&dump, sink));
 }
 
 pub fn read_perf_data(bytes: &[u8]) {

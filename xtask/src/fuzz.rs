@@ -34,6 +34,7 @@ const TARGETS: &[Target] = &[
     Target { name: "perfrecord", seeds: perfrecord },
     Target { name: "bmon", seeds: bmon },
     Target { name: "perf_data", seeds: perf_data },
+    Target { name: "memory", seeds: memory },
     Target { name: "symbol_map", seeds: symbol_map },
     Target { name: "device_config", seeds: device_config },
     Target { name: "unwind_table", seeds: unwind_table },
@@ -90,6 +91,12 @@ pub fn run(options: &Options) -> Result<()> {
     }
     ensure!(failed.is_empty(), "findings in {}", failed.join(", "));
     Ok(())
+}
+
+fn memory(_: &Path) -> Result<Seeds> {
+    let files = fs::read_dir(paths::root().join("simulator/tests/captures"))?;
+    let dumps = files.flatten().filter(|it| it.file_name().to_string_lossy().starts_with("memory"));
+    dumps.map(|dump| Ok(fs::read(dump.path())?)).collect()
 }
 
 /// The directory that holds the targets. Sanitizers need a nightly compiler, so there is none.

@@ -96,9 +96,11 @@ impl Block {
         // Taken once, since a debugger's breakpoints may change the code later.
         const CODE_HASH: usize = offset_of!(memory::Block, code_hash) / 4;
         if let Some(code) = kernel.code().filter(|_| words[CODE_HASH].get() == 0) {
-            let (first, step) = (code.start.wrapping_add(3) & !3, (code.length / CODE_PROBES) & !3);
-            // The last word ends before a further step would, and so within the window.
-            if step > 4 {
+            let (first, step) = (
+                code.start.wrapping_add(3) & !3,
+                (code.length.saturating_sub(3) / CODE_PROBES) & !3,
+            );
+            if step != 0 {
                 set!(code_offset, first.wrapping_sub(anchor()) as u32);
                 set!(code_step, step as u32);
                 // SAFETY: the words are aligned, and the window holds them.

@@ -71,6 +71,8 @@ pub struct Header {
     pub anchor: Option<Anchor>,
     /// A stream's first headers may lack it, while the kernel is still reading its code.
     pub code: Option<CodeHash>,
+    /// What a profiler's memory has in place of `code`.
+    pub probes: Option<CodeProbes>,
     /// Empty if there is none.
     pub build_id: Vec<u8>,
     pub timer: Option<Timer>,
@@ -82,8 +84,8 @@ pub struct Header {
 impl Header {
     /// Whether this is the same boot of the same build as an earlier header.
     pub fn continues(&self, earlier: &Self) -> bool {
-        (self.boot, &self.anchor, &self.build_id)
-            == (earlier.boot, &earlier.anchor, &earlier.build_id)
+        (self.boot, &self.anchor, &self.build_id, self.probes)
+            == (earlier.boot, &earlier.anchor, &earlier.build_id, earlier.probes)
             && (earlier.code.is_none() || earlier.code == self.code)
     }
 }
@@ -103,6 +105,14 @@ pub struct Anchor {
 pub struct CodeHash {
     pub range: Range<u64>,
     pub crc32: u32,
+}
+
+/// A hash of 32-bit words of the kernel's code, a `step` apart from the run-time address `first`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CodeProbes {
+    pub first: u64,
+    pub step: u32,
+    pub hash: u32,
 }
 
 /// A session, to which the samples and bins after it belong. It may be repeated.

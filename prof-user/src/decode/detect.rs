@@ -50,6 +50,9 @@ fn decoder(format: Format, hints: Hints) -> Result<Box<dyn Decoder>> {
         Format::Liteos => Box::new(LiteOsDecoder::new(hints)),
         Format::Perfrecord => Box::new(PerfrecordDecoder::default()),
         Format::Bmon => Box::new(BmonDecoder::new(hints.pointer_size)),
+        Format::Memory => bail!(
+            Failure::new("a dump cannot be read while it is being written").help("use prof last")
+        ),
         Format::Perf => bail!(
             Failure::new("a perf.data file cannot be read while it is being written")
                 .help("wait for perf to finish, and use prof report")
@@ -163,6 +166,7 @@ impl Decoder for AutoDecoder {
                     "check that the kernel pumps its samples to this line, that the baud rate is \
                  right, that a binary stream crossed the line in raw mode, and that a log in \
                  UTF-16 has a byte-order mark; \
+                 a dump must be of the profiler's memory, after a start; \
                  --input-format names the format if you know it"
                 )
             );

@@ -1,14 +1,14 @@
 //! Reads a whole capture from a file or from standard input.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::detect::{PREFIX_SIZE, is_perf};
-use super::{AutoDecoder, Decoder, Format, Hints, perf};
+use super::{AutoDecoder, Decoder, Format, Hints, memory, perf, perfrecord};
 use crate::capture::Sink;
 use crate::failure::Failure;
 use crate::{files, inputs};
@@ -56,6 +56,19 @@ pub fn decode(mut chunk: Vec<u8>, file: File, hints: Hints, sink: &mut dyn Sink)
         return perf::read(progress.wrap_read(rewound(&file, &chunk)?), sink)
             .map(|()| Format::Perf);
     }
+    let mut copy = None;
+    if may_be_memory(&chunk, &file, hints) {
+        let whole = rewound(&file, &chunk)?;
+        // SAFETY: the map is only read. A file that is cut short meanwhile ends the program.
+        let map = unsafe { memmap2::Mmap::map(&whole) }?;
+        if hints.format.is_some() || memory::is_core(&map) || memory::appears_in(&map) {
+            return memory::read(&map, sink).map(|()| Format::Memory);
+        }
+        if !files::is_regular(&file) {
+            copy.insert(whole).seek(SeekFrom::Start(chunk.len() as u64))?;
+        }
+    }
+    let mut input = progress.wrap_read(copy.as_ref().unwrap_or(&file));
     let mut decoder = AutoDecoder::new(hints);
     while !chunk.is_empty() {
         decoder.feed(&chunk, sink)?;
@@ -64,6 +77,18 @@ pub fn decode(mut chunk: Vec<u8>, file: File, hints: Hints, sink: &mut dyn Sink)
     }
     decoder.finish(sink)?;
     decoder.format().context("its format is unknown")
+}
+
+/// A dump has no mark at its start, so all of it must be searched. That would hold up a live pipe,
+/// which is therefore searched only if it looks like memory.
+fn may_be_memory(prefix: &[u8], file: &File, hints: Hints) -> bool {
+    let is_other = prefix.starts_with(perfrecord::file::MAGIC) || prefix.starts_with(b"\x7fELF");
+    match hints.format {
+        Some(format) => format == Format::Memory,
+        None if is_other || prefix.is_empty() => memory::is_core(prefix),
+        None if files::is_regular(file) => true,
+        None => memchr::memmem::find(prefix, &[0; 256]).is_some() || memory::appears_in(prefix),
+    }
 }
 
 /// The input as a file that can be read again: for a pipe, a copy of it.

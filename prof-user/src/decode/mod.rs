@@ -5,6 +5,7 @@ mod bmon;
 mod detect;
 mod file;
 mod liteos;
+pub mod memory;
 pub mod native;
 mod pending;
 pub mod perf;
@@ -49,6 +50,8 @@ pub enum Format {
     Bmon,
     /// Linux's perf.data
     Perf,
+    /// A profiler's memory, in a raw dump or an ELF core
+    Memory,
 }
 
 impl fmt::Display for Format {

@@ -14,6 +14,8 @@ pub struct Run {
     /// Its latest, which says the most about the build.
     pub header: Header,
     pub samples: u64,
+    /// No sample has come since an end record.
+    pub has_ended: bool,
 }
 
 /// A sink that numbers the runs from 1, and passes on the records of those that are chosen.
@@ -34,7 +36,7 @@ impl<'a> Runs<'a> {
         match self.runs.last_mut() {
             Some(run) if header.continues(&run.header) => run.header.clone_from(header),
             _ => {
-                self.runs.push(Run { header: header.clone(), samples: 0 });
+                self.runs.push(Run { header: header.clone(), samples: 0, has_ended: false });
                 self.is_passing = self.chosen.is_empty() || self.chosen.contains(&self.runs.len());
             }
         }
@@ -61,7 +63,7 @@ impl<'a> Runs<'a> {
 /// A note with `heading`, and then one for each run.
 pub fn listing(heading: String, runs: &[Run]) -> impl Iterator<Item = Notice> {
     let listed = (1..).zip(runs).skip(runs.len().saturating_sub(MAX_LISTED));
-    let lines = listed.map(|(number, Run { header, samples })| {
+    let lines = listed.map(|(number, Run { header, samples, .. })| {
         let id: String = header.build_id.iter().take(8).map(|byte| format!("{byte:02x}")).collect();
         let build = match &header.code {
             _ if !id.is_empty() => format!(", build id {id}"),
@@ -87,6 +89,7 @@ impl Sink for Runs<'_> {
         };
         if let Some(run) = self.runs.last_mut() {
             run.samples = run.samples.saturating_add(samples);
+            run.has_ended = matches!(record, Record::End(_)) || run.has_ended && samples == 0;
         }
         if self.is_passing {
             self.next.record(record);

@@ -56,6 +56,9 @@ pub(crate) struct Record {
     /// Also record every task's switches, waits and locks, for `prof waits` and `prof latency`
     #[arg(long)]
     trace: bool,
+    /// Keep only the newest samples, and send them when the command ends
+    #[arg(long, conflicts_with_all = ["histogram", "trace"])]
+    overwrite: bool,
     /// The id by which `--section` finds this run
     #[arg(long, value_name = "ID", default_value = "0", value_parser = number::integer)]
     section: u32,
@@ -121,6 +124,13 @@ impl Record {
                 "--histogram is not available: this kernel gives the profiler no memory for one"
             );
             plan.options |= Options::HISTOGRAM;
+        }
+        if self.overwrite {
+            ensure!(
+                available.contains(Options::OVERWRITE),
+                "--overwrite is not available: this kernel's profiler is too old"
+            );
+            plan.options |= Options::OVERWRITE;
         }
         if self.command_only {
             ensure!(

@@ -31,8 +31,8 @@ pub struct Selection {
     /// Only this section, as given to `prof start`
     #[arg(long, value_name = "ID", value_parser = number::wide_integer)]
     pub section: Option<u64>,
-    /// Only this stretch, counted from the first sample: 1.5..3, 200ms.., ..10s
-    #[arg(long, value_name = "START..END")]
+    /// Only this stretch, counted from the first sample: 1.5..3, 200ms.., ..10s; or back from the last: -50ms..
+    #[arg(long, value_name = "START..END", allow_hyphen_values = true)]
     pub time: Option<TimeRange>,
     /// Only samples taken in user mode
     #[arg(long, conflicts_with = "kernel")]
@@ -91,6 +91,25 @@ pub enum Interrupts {
 pub struct TimeRange {
     pub start: u64,
     pub end: u64,
+    /// Whether the start and the end count back from the last sample instead.
+    backwards: [bool; 2],
+}
+
+impl TimeRange {
+    /// Whether it means nothing until it has been through [`before_end_at`](Self::before_end_at).
+    pub fn needs_end(&self) -> bool {
+        self.backwards.contains(&true)
+    }
+
+    /// The same stretch of a capture whose last sample is this long after its first.
+    #[must_use]
+    pub fn before_end_at(self, last_ns: u64) -> Self {
+        let forwards =
+            |bound, is_backwards| if is_backwards { last_ns.saturating_sub(bound) } else { bound };
+        let (start, end) =
+            (forwards(self.start, self.backwards[0]), forwards(self.end, self.backwards[1]));
+        Self { start, end: end.max(start), backwards: [false; 2] }
+    }
 }
 
 impl FromStr for TimeRange {
@@ -114,8 +133,20 @@ impl FromStr for TimeRange {
         };
         let bounds = text.split_once("..").or_else(|| text.split_once(','));
         let (start, end) = bounds.ok_or("write START..END, where either may be left out")?;
+        let backwards = [start, end].map(|text| text.len() > 1 && text.starts_with('-'));
+        let [start, end] = [(start, backwards[0]), (end, backwards[1])]
+            .map(|(text, minus)| &text[usize::from(minus)..]);
         let (start, end) = (bound(start, 0)?, bound(end, u64::MAX)?);
-        if start < end { Ok(Self { start, end }) } else { Err("it ends before it starts".into()) }
+        let is_empty = match backwards {
+            [false, false] => start >= end,
+            [true, true] => start <= end,
+            _ => false,
+        };
+        if is_empty {
+            Err("it ends before it starts".into())
+        } else {
+            Ok(Self { start, end, backwards })
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Live sources of a capture: a serial port, a pty, QEMU's sockets, a pipe or a growing file.
 
+pub mod gdb;
 #[cfg(unix)]
 pub mod qemu;
 
@@ -52,6 +53,11 @@ enum Kind {
 }
 
 impl SourceArgs {
+    /// The HOST:PORT of a source that is a GDB server.
+    pub fn gdb_server(&self) -> Option<&str> {
+        self.source.to_str()?.strip_prefix("gdb:")
+    }
+
     pub fn open(&self) -> Result<Source> {
         let name = self.source.display().to_string();
         let kind = self.connect().with_context(|| format!("cannot open {name}"))?;
@@ -64,6 +70,7 @@ impl SourceArgs {
     }
 
     fn connect(&self) -> Result<Kind> {
+        ensure!(self.gdb_server().is_none(), "only prof recv reads from a GDB server");
         let path = &self.source;
         let address = path.to_str().and_then(|text| text.strip_prefix("tcp:"));
         Ok(Kind::Stream(match address {

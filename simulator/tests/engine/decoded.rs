@@ -66,6 +66,13 @@ impl Decoded {
         decoded
     }
 
+    /// Of a raw dump or an ELF core.
+    pub fn of_dump(bytes: &[u8]) -> Result<Self, String> {
+        let mut decoded = Self::default();
+        let read = prof_user::decode::memory::read(bytes, &mut decoded);
+        read.map(|()| decoded).map_err(|error| error.to_string())
+    }
+
     /// Of a capture that must be whole, and must add up.
     pub fn clean(bytes: &[u8]) -> Self {
         let decoded = Self::new(bytes);

@@ -7,12 +7,15 @@ mod ending;
 mod flight;
 mod format;
 mod line;
+mod memory;
 mod model;
 mod parallel;
 mod pressure;
 mod released;
 mod round_trip;
 mod soundness;
+#[cfg(all(target_os = "linux", any(target_arch = "x86", target_arch = "x86_64")))]
+mod stepping;
 mod tasks;
 mod trace;
 mod walk;

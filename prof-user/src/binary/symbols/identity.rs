@@ -34,6 +34,11 @@ pub fn of_kernel(image: &Image, bias: u64, header: &Header) -> Identity {
     }
     // The build id goes first, because it still holds for a kernel that patches its own code.
     let by_build_id = of_file(image, &header.build_id);
+    if let (Identity::Unverified, Some(probes), Some(_)) =
+        (&by_build_id, header.probes, image.elf())
+    {
+        return super::probes::compare(image, bias, probes);
+    }
     let Some(code) = header.code.as_ref().filter(|_| image.elf().is_some()) else {
         return by_build_id;
     };

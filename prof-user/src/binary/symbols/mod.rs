@@ -14,6 +14,7 @@ mod library;
 mod map;
 mod paths;
 mod plt;
+mod probes;
 mod relocate;
 mod root;
 mod running;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::ending;
 use crate::binary::symbols::{ElfArgument, Library, base_name};
 use crate::capture::{Record, Sink, Totals};
 use crate::decode::runs::{self, Run, Runs};
@@ -11,7 +12,8 @@ use crate::decode::{self, Format, Hints};
 use crate::failure::Failure;
 use crate::model::schedule::Schedule;
 use crate::model::{
-    Collector, Detail, Origin, Profile, Selection, Sieve, Summary, damage_notices, unended_notice,
+    Collector, Detail, Origin, Profile, Selection, Sieve, Summary, TimeRange, damage_notices,
+    unended_notice,
 };
 use crate::terminal::Notice;
 
@@ -167,6 +169,16 @@ impl CaptureArgs {
         }
     }
 
+    /// What `--time` asks for, counted from the first sample.
+    fn range(&self, selection: &Selection, library: &Library) -> Result<Option<TimeRange>> {
+        ending::resolve(
+            selection.time,
+            &self.paths(),
+            hints(library, self.input_format),
+            &self.runs,
+        )
+    }
+
     /// The profile, which has samples, with its notices not yet printed.
     pub fn profile(
         &self,
@@ -177,7 +189,8 @@ impl CaptureArgs {
         if self.paths().into_iter().any(decode::is_perf_file) {
             library.expect_host_kernel();
         }
-        let mut collector = self.collect(library, || Collector::new(detail, selection.time))?;
+        let range = self.range(selection, library)?;
+        let mut collector = self.collect(library, || Collector::new(detail, range))?;
         let profile = collector
             .profile(library, selection)
             .and_then(|profile| collector.require_samples(&profile, selection).map(|()| profile));
@@ -231,10 +244,12 @@ impl ProfileArgs {
             );
         };
         let hints = hints(&self.symbols.library()?, self.capture.input_format);
-        let mut sieve = Sieve::new(&self.selection, sink);
+        let time = ending::resolve(self.selection.time, &[path], hints, &self.capture.runs)?;
+        let selection = Selection { time, ..self.selection.clone() };
+        let mut sieve = Sieve::new(&selection, sink);
         let (format, _) = read(path, hints, &self.capture.runs, &mut sieve)?;
         self.capture.warn(path, Some(format), &sieve.summary);
-        if format != Format::Native {
+        if !matches!(format, Format::Native | Format::Memory) {
             // These formats have no end record, and the result must not look cut short.
             let Summary { samples, lost, .. } = sieve.summary;
             let taken = samples.saturating_add(lost);
@@ -262,7 +277,8 @@ impl ProfileArgs {
         if self.capture.paths().into_iter().any(decode::is_perf_file) {
             library.expect_host_kernel();
         }
-        let new = || Collector::new(detail, self.selection.time).with_events();
+        let range = self.capture.range(&self.selection, &library)?;
+        let new = || Collector::new(detail, range).with_events();
         Ok((self.capture.collect(&mut library, new)?, library))
     }
 

@@ -1,26 +1,29 @@
 //! `prof dump`, with perfdump's command line.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use super::capture::{SymbolArgs, hints};
 use crate::capture::{Damage, Record, Sink};
 use crate::decode::perfrecord::body::Body;
 use crate::decode::perfrecord::file::{Item, MAGIC, Parser};
-use crate::decode::{self, Format, Hints};
+use crate::decode::{self, Format};
 use crate::model::{Summary, damage_notices};
 use crate::output::{Content, Output};
+use crate::render::dump::names::{Named, Names};
 use crate::render::dump::perfdump::{self, DELTA_WARNING, Table};
 use crate::render::dump::records::Dumper;
-use crate::terminal::{self, Notice};
+use crate::terminal::{self, Notice, printable};
 
 const EXAMPLES: &str = "\
 A perfrecord file comes out exactly as perfdump prints it.
 
 Examples:
   prof dump run.prof | less
+  prof dump ram.bin --elf firmware.elf
   prof dump -f csv -d -o counters.csv perfrecord.dat";
 
 /// Show a capture record by record
@@ -42,6 +45,8 @@ pub struct Args {
     /// The capture's format, if its content leaves a doubt
     #[arg(long, value_name = "FORMAT")]
     input_format: Option<Format>,
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -54,10 +59,15 @@ enum Style {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut output = Output::create(self.output.as_deref(), Content::Text, &[&self.file])?;
+        let inputs: Vec<_> = self.symbols.paths().chain([self.file.as_path()]).collect();
+        let mut output = Output::create(self.output.as_deref(), Content::Text, &inputs)?;
         let dumped = self.dump(&mut output);
         dumped.with_context(|| format!("cannot dump {}", decode::display_name(&self.file)))?;
         output.finish()
+    }
+
+    fn has_symbols(&self) -> bool {
+        !self.symbols.elf.is_empty() || self.symbols.root.is_some()
     }
 
     fn dump(&self, output: &mut Output) -> Result<()> {
@@ -76,6 +86,9 @@ impl Args {
     }
 
     fn dump_perfrecord(&self, mut chunk: Vec<u8>, file: File, output: &mut Output) -> Result<()> {
+        if self.has_symbols() {
+            terminal::warning("a perfrecord file comes out as perfdump prints it, without names");
+        }
         if self.delta && self.format == Style::Dump {
             writeln!(output, "{DELTA_WARNING}")?;
         }
@@ -122,23 +135,62 @@ impl Args {
         if self.delta {
             terminal::warning("-d has no effect: only perfrecord files hold counter values");
         }
+        let library = self.symbols.library()?;
+        let hints = hints(&library, self.input_format);
+        let mut names = self.has_symbols().then(|| Names::new(library));
         if self.format == Style::Csv {
-            writeln!(output, "{}", Dumper::CSV_HEADING)?;
+            let more = if names.is_some() { ",functions" } else { "" };
+            writeln!(output, "{}{more}", Dumper::CSV_HEADING)?;
         }
         let (mut dumper, mut summary) = (Dumper::default(), Summary::default());
-        let mut written: io::Result<()> = Ok(());
-        let hints = Hints { format: self.input_format, ..Hints::default() };
+        let mut written = Ok(());
         let read = decode::decode(start, file, hints, &mut |record: Record<'_>| {
             summary.record(record);
             if written.is_ok() {
-                written = match self.format {
-                    Style::Dump => dumper.write_text(record, output),
-                    Style::Csv => dumper.write_csv(record, output),
-                };
+                written = self.write(record, &mut dumper, names.as_mut(), output);
             }
         });
         written?;
         damage_notices(&summary).iter().for_each(Notice::print);
         read.map(drop)
+    }
+
+    fn write(
+        &self,
+        record: Record<'_>,
+        dumper: &mut Dumper,
+        names: Option<&mut Names>,
+        output: &mut Output,
+    ) -> Result<()> {
+        let Some(names) = names else {
+            return Ok(match self.format {
+                Style::Dump => dumper.write_text(record, output),
+                Style::Csv => dumper.write_csv(record, output),
+            }?);
+        };
+        names.follow(record)?;
+        let named =
+            if let Record::Sample(sample) = record { names.of(sample)? } else { Vec::new() };
+        if self.format == Style::Dump {
+            dumper.write_text(record, output)?;
+            for Named { address, function, place } in named {
+                let line = format!(
+                    "    {address:#x} {} {}",
+                    function.as_deref().unwrap_or("?"),
+                    place.unwrap_or_default()
+                );
+                writeln!(output, "{}", printable(line.trim_end()))?;
+            }
+            return Ok(());
+        }
+        let mut row = Vec::new();
+        dumper.write_csv(record, &mut row)?;
+        if let Some(row) = row.strip_suffix(b"\n") {
+            let functions: Vec<_> =
+                named.iter().map(|it| it.function.as_deref().unwrap_or("?")).collect();
+            output.write_all(row)?;
+            writeln!(output, ",\"{}\"", printable(&functions.join(";")).replace('"', "\"\""))?;
+        }
+        Ok(())
     }
 }

@@ -4,11 +4,13 @@ mod annotate;
 pub mod capture;
 mod diff;
 mod dump;
+mod ending;
 mod export;
 #[cfg(feature = "flamegraph")]
 mod flamegraph;
 mod html;
 mod info;
+mod last;
 mod latency;
 mod manual;
 mod ps;
@@ -42,6 +44,7 @@ pub enum Command {
     #[cfg(feature = "top")]
     Top(top::Args),
     Diff(diff::Args),
+    Last(last::Args),
     Info(info::Args),
     Dump(dump::Args),
     Export(export::Args),
@@ -69,6 +72,7 @@ impl Command {
             #[cfg(feature = "top")]
             Self::Top(args) => args.run(),
             Self::Diff(args) => args.run(),
+            Self::Last(args) => args.run(),
             Self::Info(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Completions(args) => args.run(),

@@ -73,6 +73,10 @@ struct Watch {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        anyhow::ensure!(
+            !self.selection.time.is_some_and(|time| time.needs_end()),
+            "a live capture has no end for --time to count back from"
+        );
         let library = self.symbols.library()?;
         let hints = super::capture::hints(&library, self.input_format);
         let mut watch = Watch {

@@ -17,6 +17,7 @@ mod lines;
 mod mend;
 mod recode;
 mod records;
+mod remains;
 mod repeats;
 mod samples;
 mod stand_ins;
@@ -30,6 +31,7 @@ use kernel_prof::format::{CANARY, LINE_START};
 use lines::Lines;
 use mend::Mender;
 use recode::Recoder;
+use remains::Remains;
 use repeats::Repeats;
 use stream::Stream;
 use text_form::TextForm;
@@ -55,6 +57,7 @@ pub struct NativeDecoder {
 struct Pieces {
     lines: Lines,
     text_form: TextForm,
+    remains: Remains,
     repeats: Repeats,
     stream: Stream,
     mender: Mender,
@@ -64,6 +67,7 @@ struct Pieces {
 
 /// Where the frames of both forms go.
 struct Intake<'a> {
+    remains: &'a mut Remains,
     repeats: &'a mut Repeats,
     stream: &'a mut Stream,
     mender: &'a mut Mender,
@@ -116,8 +120,8 @@ impl Pieces {
         &'a mut self,
         sink: &'a mut dyn Sink,
     ) -> (&'a mut Lines, &'a mut TextForm, Intake<'a>) {
-        let Self { lines, text_form, repeats, stream, mender, .. } = self;
-        (lines, text_form, Intake { repeats, stream, mender, sink })
+        let Self { lines, text_form, remains, repeats, stream, mender, .. } = self;
+        (lines, text_form, Intake { remains, repeats, stream, mender, sink })
     }
 
     fn take(&mut self, offset: u64, piece: Piece<'_>, sink: &mut dyn Sink) -> Result<()> {
@@ -173,6 +177,8 @@ impl Pieces {
         let (lines, text_form, mut intake) = self.parts(sink);
         lines.finish(&mut |offset, line| text_form.take(offset, line, &mut intake))?;
         text_form.finish(&mut intake)?;
+        let Self { remains, repeats, stream, .. } = self;
+        remains.finish(sink, &mut |content, sink| repeats.frame(0, content, stream, sink));
         if self.lines.has_seen_canary && !self.stream.has_begun() {
             self.stream.suspect(0, causes::SAVED_AS_TEXT);
         }
@@ -184,7 +190,10 @@ impl Pieces {
 
 impl Intake<'_> {
     fn frame(&mut self, offset: u64, content: &[u8]) -> Result<()> {
-        self.repeats.frame(offset, content, self.stream, self.sink)
+        let take = &mut |content: &[u8], sink: &mut dyn Sink| {
+            self.repeats.frame(offset, content, self.stream, sink)
+        };
+        self.remains.frame(offset, content, self.sink, take)
     }
 
     fn mended_frame(&mut self, offset: u64, content: &[u8], cause: &'static str) -> Result<()> {

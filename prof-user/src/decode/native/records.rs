@@ -43,6 +43,7 @@ impl Key {
             timer: Timer::ALL.into_iter().find(|&known| has_timer && known as u64 == timer),
             cpus: u32::try_from(cpus).ok().filter(|&cpus| cpus != 0),
             boot: boot.0,
+            ..Header::default()
         };
         let is_traced = version == TRACED_VERSION;
         Self { header, is_traced, flags, time_shift, path_slots, anchor, delivered, lost }

@@ -158,13 +158,16 @@ fn coverage(profile: &Profile, notices: &mut Vec<Notice>) {
             "the hottest code is hotter than shown; record for less long, or sample less often",
         ));
     }
-    if profile.samples() < FEW_SAMPLES {
-        notices.push(Notice::warning(
-            format!(
-                "only {}: too few for the shares to mean much",
-                counted(profile.samples(), "sample")
-            ),
+    notices.extend(few_samples_notice(profile));
+}
+
+/// It is of no concern to a view that shows no shares.
+pub fn few_samples_notice(profile: &Profile) -> Option<Notice> {
+    let count = counted(profile.samples(), "sample");
+    (profile.samples() < FEW_SAMPLES).then(|| {
+        Notice::warning(
+            format!("only {count}: too few for the shares to mean much"),
             "record for longer or sample more often; prof report --confidence shows the margins",
-        ));
-    }
+        )
+    })
 }

@@ -1,4 +1,5 @@
 //! A capture, record by record.
 
+pub mod names;
 pub mod perfdump;
 pub mod records;

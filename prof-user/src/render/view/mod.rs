@@ -4,6 +4,7 @@ pub mod diff;
 #[cfg(feature = "flamegraph")]
 pub mod flame;
 pub mod info;
+pub mod last;
 #[cfg(feature = "top")]
 pub mod live;
 pub mod palette;

@@ -1,5 +1,6 @@
 //! `prof recv`.
 
+mod gdb;
 mod saver;
 mod screen;
 mod watcher;
@@ -8,12 +9,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use gdb::GdbArgs;
 use saver::{Saver, is_stdout};
 use screen::Shown;
 use watcher::Watcher;
 
+use crate::decode::memory;
 use crate::failure::Failure;
-use crate::model::Summary;
+use crate::model::{Summary, damage_notices};
 use crate::sources::{Received, Source, SourceArgs};
 use crate::terminal::Notice;
 use crate::{inputs, number, signals, terminal};
@@ -25,13 +28,14 @@ Examples:
   prof recv /dev/ttyUSB0 --baud 115200 -o run.prof
   prof recv COM7 --baud 921600 -o run.prof
   prof recv prof.sock -o run.prof            qemu -serial unix:prof.sock,server
-  prof recv tcp:localhost:4444 -o run.prof   qemu -serial tcp:localhost:4444,server";
+  prof recv tcp:localhost:4444 -o run.prof   qemu -serial tcp:localhost:4444,server
+  prof recv gdb:localhost:3333 --elf fw.elf  what is in the rings now, through a GDB server";
 
 const WAIT: Duration = Duration::from_millis(100);
 /// After Ctrl-C, what has arrived already is still taken, but a fast sender does not hold us.
 const LAST_READS: usize = 64;
 
-/// Save a capture from a serial port, a pty or QEMU's socket
+/// Save a capture from a serial port, a pty, QEMU's socket or a GDB server
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -43,6 +47,8 @@ pub struct Args {
     /// Stop after this long
     #[arg(long, value_name = "SECS", value_parser = number::seconds)]
     duration: Option<Duration>,
+    #[command(flatten)]
+    gdb: GdbArgs,
 }
 
 impl Args {
@@ -50,7 +56,14 @@ impl Args {
         let to_stdout = is_stdout(&self.output);
         let written = if to_stdout { Path::new("-") } else { &self.output };
         inputs::refuse(written, &[&self.source.source])?;
+        inputs::refuse(written, self.gdb.elf.as_deref().as_slice())?;
         let mut output = Saver::open(&self.output)?;
+        if let Some(server) = self.source.gdb_server() {
+            return save_memory(&self.gdb.fetch(server)?, output);
+        }
+        if self.gdb.are_given() {
+            bail!(Failure::usage("--elf, --search and --leave-halted are for gdb:HOST:PORT"));
+        }
         let mut source = self.source.open()?;
         signals::catch();
         if output.may_block() {
@@ -123,4 +136,22 @@ impl Args {
         }
         Ok(())
     }
+}
+
+fn save_memory(dump: &[u8], mut output: Saver) -> Result<()> {
+    let mut summary = Summary::default();
+    let read = memory::read(dump, &mut summary);
+    damage_notices(&summary).iter().chain(&summary.remarks).for_each(Notice::print);
+    output.write(dump, summary.samples > 0)?;
+    let (count, path) =
+        (terminal::counted(summary.samples, "sample"), output.finish(summary.samples > 0)?);
+    read?;
+    let saved = format!("{count}; {} bytes in {path}", dump.len());
+    if summary.samples == 0 {
+        bail!(
+            Failure::new(saved).help("a pump empties the rings; a flight recorder keeps them full")
+        );
+    }
+    terminal::note(saved);
+    Ok(())
 }
