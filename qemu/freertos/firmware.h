@@ -36,6 +36,9 @@ void traffic_start(void);
 
 void logger_start(void);
 
+/* A task that faults. It needs KERNEL_PROF_FLIGHT_RECORDER, and comes before any other. */
+void crash_start(void);
+
 /* These need KERNEL_PROF_TRACE. */
 void late_start(void);
 void late_print(void);

@@ -86,6 +86,9 @@ static void start_tasks(void) {
 }
 
 int main(void) {
+#if KERNEL_PROF_FLIGHT_RECORDER
+    crash_start();
+#endif
     spawn(supervisor_task, "supervisor", NULL, SUPERVISOR);
     start_tasks();
     vTaskStartScheduler();

@@ -16,6 +16,7 @@ pub mod linux_perf;
 pub mod oracle;
 pub mod other_systems;
 pub mod paths;
+pub mod post_mortem;
 pub mod process;
 pub mod prof;
 pub mod provision;

@@ -10,6 +10,11 @@
 #error "kernel-prof's FreeRTOS port is for one core, without the MPU wrappers"
 #endif
 
+#if KERNEL_PROF_FLIGHT_RECORDER && KERNEL_PROF_TRACE
+#error "A flight recorder cannot be traced: choose KERNEL_PROF_FLIGHT_RECORDER or KERNEL_PROF_TRACE"
+#endif
+
+#define START (KERNEL_PROF_FLIGHT_RECORDER ? kernel_prof_start_overwriting : kernel_prof_start)
 #define PERIOD_US (1000000 / (KERNEL_PROF_HZ))
 #define PUMP_STACK_WORDS ((KERNEL_PROF_PUMP_STACK_BYTES) / sizeof(StackType_t))
 
@@ -28,6 +33,11 @@ extern TaskHandle_t volatile pxCurrentTCB;
 extern const char kernel_prof_code_start[], kernel_prof_code_end[];
 
 KERNEL_PROF_RESERVE_UNWIND_TABLE(KERNEL_PROF_TABLE_BYTES);
+
+#ifdef KERNEL_PROF_SECTION
+__attribute__((section(KERNEL_PROF_SECTION)))
+#endif
+static uint64_t kernel_prof_memory[(MEMORY_BYTES + 7) / 8];
 
 static kernel_prof *prof;
 static TaskHandle_t idle_task;
@@ -154,7 +164,7 @@ static void pump_task(void *unused) {
         write_line(NULL, "kernel-prof: check KERNEL_PROF_RING_WORDS, _PATHS and _TASKS");
     } else if (!start_clock()) {
         write_line(NULL, "kernel-prof: SysTick is off, so define KERNEL_PROF_CLOCK and _CLOCK_HZ");
-    } else if (kernel_prof_start(prof, &config) != 0) {
+    } else if (START(prof, &config) != 0) {
         write_line(NULL, "kernel-prof: KERNEL_PROF_HZ is out of range");
     }
     vTaskPrioritySet(NULL, KERNEL_PROF_PUMP_PRIORITY);
@@ -171,12 +181,18 @@ void kernel_prof_freertos_stop(void) {
     for (uint32_t first = pump_rounds; pump_rounds - first < 2;) vTaskDelay(1);
 }
 
+#ifdef KERNEL_PROF_SECTION
+int kernel_prof_freertos_send_remains(void (*print)(void *context, const char *line), void *context) {
+    if (prof) return -KERNEL_PROF_EBUSY;
+    return kernel_prof_send_remains_text(kernel_prof_memory, sizeof kernel_prof_memory, print, context);
+}
+#endif
+
 /* The kernel's hooks. */
 
 /* Runs as the first task is created or the first object named, and so before the scheduler starts.
  * In line, its large frame would be on the stack of every task that creates another. */
 __attribute__((noinline)) static void set_up(void) {
-    static uint64_t memory[(MEMORY_BYTES + 7) / 8];
     static const kernel_prof_kernel constants = {
         .ring_words = KERNEL_PROF_RING_WORDS,
         .paths = KERNEL_PROF_PATHS,
@@ -192,7 +208,7 @@ __attribute__((noinline)) static void set_up(void) {
     /* A rate is often a variable, such as SystemCoreClock. */
     kernel_prof_kernel kernel = constants;
     kernel.clock_hz = KERNEL_PROF_CLOCK_HZ;
-    kernel_prof_init(&kernel, memory, sizeof memory, &prof);
+    kernel_prof_init(&kernel, kernel_prof_memory, sizeof kernel_prof_memory, &prof);
     set_up_trace();
 
 #if configSUPPORT_STATIC_ALLOCATION

@@ -16,6 +16,13 @@
 #define KERNEL_PROF_TEXT 0
 #endif
 
+/* 1 keeps the newest samples, and sends nothing until a stop: see docs/crashes.md. */
+#ifndef KERNEL_PROF_FLIGHT_RECORDER
+#define KERNEL_PROF_FLIGHT_RECORDER 0
+#endif
+
+/* KERNEL_PROF_SECTION, if it is defined, names the section of the profiler's memory: ".noinit". */
+
 /* The words that hold samples until they are sent. */
 #ifndef KERNEL_PROF_RING_WORDS
 #define KERNEL_PROF_RING_WORDS 1024
@@ -137,6 +144,10 @@ void kernel_prof_freertos_tick(void);
 
 /* Stops sampling, and returns once everything has been written. Call it from a task. */
 void kernel_prof_freertos_stop(void);
+
+/* Prints what the last boot left in KERNEL_PROF_SECTION, and gives 1 if there was anything. Call it
+ * before any task or other object is created. */
+int kernel_prof_freertos_send_remains(void (*print)(void *context, const char *line), void *context);
 
 /* The profiler, for the calls of kernel_prof.h. Null until the first task has been created. */
 kernel_prof *kernel_prof_freertos(void);

@@ -65,9 +65,10 @@ static void fault(void) { fail("a fault", ""); }
 
 void vPortSVCHandler(void), xPortPendSVHandler(void), xPortSysTickHandler(void);
 __attribute__((weak, alias("fault"))) void TIMER0_Handler(void), DUALTIMER_Handler(void), doorbell_answer(void);
+__attribute__((weak, alias("fault"))) void HardFault_Handler(void);
 
 __attribute__((section(".vectors"), used)) static const void *const vectors[] = {
-    stack_top, reset, fault, fault,
+    stack_top, reset, fault, HardFault_Handler,
     [11] = vPortSVCHandler,
     [14] = xPortPendSVHandler,
     [15] = xPortSysTickHandler,

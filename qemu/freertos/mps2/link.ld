@@ -10,6 +10,7 @@ SECTIONS {
     .text : { *(.text .text.*) *(.rodata .rodata.*) . = ALIGN(4); } > FLASH
     .data : { data_start = .; *(.data .data.*) . = ALIGN(4); data_end = .; } > RAM AT > FLASH
     .bss : ALIGN(8) { bss_start = .; *(.bss .bss.*) . = ALIGN(4); bss_end = .; } > RAM
+    .noinit (NOLOAD) : { *(.noinit) } > RAM
     data_image = LOADADDR(.data);
     settings = ORIGIN(RAM) + LENGTH(RAM);
     stack_top = settings;

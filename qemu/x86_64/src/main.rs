@@ -12,6 +12,7 @@ extern crate alloc;
 mod console;
 mod arch;
 mod contention;
+mod deadlock;
 mod errno;
 mod fs;
 mod measure;
@@ -34,13 +35,16 @@ fn main(boot: BootInfo) -> ! {
     measure::at_boot();
     fs::init(boot.archive);
     task::process::spawn_init();
+    deadlock::record_if_asked();
     arch::boot::start_other_cpus();
+    deadlock::join_if_asked(0);
     task::scheduler::run()
 }
 
 /// Where every other CPU arrives.
 fn other_cpu_main(index: usize) -> ! {
     arch::init_cpu(index);
+    deadlock::join_if_asked(index);
     task::scheduler::run()
 }
 

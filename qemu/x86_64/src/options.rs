@@ -9,6 +9,7 @@
 //! | `bench=kernel`, `bench=table` | print what a sample of kernel code costs, before the first program |
 //! | `linger` | wait during the boot until it has been sampled ten times |
 //! | `step` | a program that sets the trap flag is sampled at every instruction, to `/dev/ttyS1` |
+//! | `deadlock` | two CPUs deadlock with interrupts off, under a flight recorder |
 //! | `slide` | run 1 GiB above the link address, as under KASLR |
 
 use spin::once::Once;

@@ -16,6 +16,8 @@ const CARRIER_VERSION: &str = "0.12.0";
 
 pub const WITHOUT_PROFILER: &str = "-DWITHOUT_PROFILER";
 pub const TRACE: &str = "-DKERNEL_PROF_TRACE=1";
+pub const CRASH: [&str; 2] =
+    ["-DKERNEL_PROF_FLIGHT_RECORDER=1", "-DKERNEL_PROF_SECTION=\".noinit\""];
 pub const TEXT: &str = "-DKERNEL_PROF_TEXT=1";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +72,7 @@ impl Image {
             sources.extend(["blocking.c", "late.c"].map(|file| own.join(file)));
             sources.extend((board == Board::Mps2).then(|| folder.join("clock_check.c")));
         }
+        sources.extend(defines.contains(&CRASH[0]).then(|| folder.join("crash.c")));
         let has_profiler = !defines.contains(&WITHOUT_PROFILER);
         if has_profiler {
             sources.extend(

@@ -1,5 +1,6 @@
 //! The real FreeRTOS kernel with kernel-prof's port, on a Cortex-M3 and on RISC-V.
 
+mod crash;
 pub mod figures;
 mod image;
 mod tests;
@@ -25,7 +26,7 @@ pub const GUEST: Guest = Guest {
     name: NAME,
     boot,
     demo: |capture| Ok(Settings::LATE.run_into(TRACED.get()?, capture)?.capture),
-    tests: &[tests::TESTS, traced::TESTS],
+    tests: &[tests::TESTS, traced::TESTS, crash::TESTS],
     lint: || Ok(()),
 };
 

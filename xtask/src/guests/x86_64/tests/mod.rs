@@ -3,6 +3,7 @@
 mod astral;
 mod builds;
 mod control;
+mod crash;
 mod diff;
 mod lines;
 mod native;
@@ -21,6 +22,7 @@ pub(super) const ALL: &[&[Test]] = &[
     lines::TESTS,
     control::TESTS,
     builds::TESTS,
+    crash::TESTS,
     diff::TESTS,
     stress::TESTS,
     trace::TESTS,
