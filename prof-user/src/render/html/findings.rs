@@ -105,6 +105,12 @@ fn time(profile: &Profile) -> Vec<Finding> {
         (None, None) => Finding::plain(format!("No function has as much as {LEAST_PERCENT}% of its own.")),
     });
 
+    let own_work = functions.iter().find(|row| row.label.name == marker::PROFILER);
+    let own_work = own_work.map(|row| percent(row.total, all)).filter(|&it| it >= LEAST_PERCENT);
+    findings.extend(
+        own_work.map(|share| Finding::plain(format!("The profiler's own work takes {share:.1}%."))),
+    );
+
     let share = |keep: &dyn Fn(&Entry) -> bool| percent(profile.ticks_where(keep), all);
     let is_known = |entry: &Entry| entry.basis != Basis::Lost && !entry.idle;
     let interrupts = profile.interrupt_percent().unwrap_or(0.0);

@@ -58,6 +58,7 @@ pub fn waits_and_latency_open_by_keyboard_and_have_the_commands_figures() -> Res
     {
         ensure!(why.contains(part), "the findings lack {part:?}: {why}");
     }
+    ensure!(page.text(&one("#where"))?.contains("The profiler's own work takes "));
     expect_rows(&mut page, "tasks", &waits["tasks"], &["running_ns", "ready_ns", "blocked_ns"])?;
     expect_rows(
         &mut page,
@@ -75,7 +76,7 @@ pub fn waits_and_latency_open_by_keyboard_and_have_the_commands_figures() -> Res
     let hottest = page.rows("#functions")?.swap_remove(0);
     ensure!(hottest[2] == "compress_log", "{hottest:?} is hottest during the inversion");
     for (list, part) in
-        [("tasks", "Woken by"), ("lock-rows", "crc_word"), ("spans", "verify_signature")]
+        [("lock-rows", "crc_word"), ("tasks", "Woken by"), ("spans", "verify_signature")]
     {
         let shown = open_first(&mut page, list)?;
         ensure!(shown.contains(part), "the first row of #{list} lacks {part:?}: {shown}");
@@ -84,6 +85,10 @@ pub fn waits_and_latency_open_by_keyboard_and_have_the_commands_figures() -> Res
     let counted: u64 = bars.iter().filter_map(|bar| bar[1].as_str()?.parse::<u64>().ok()).sum();
     ensure!(latency["spans"][0]["count"] == counted, "the histogram is {bars:?}");
     page.0.wait_for("document.documentElement.scrollWidth <= innerWidth && innerWidth == 380")?;
+    let is_clear = "[...document.querySelectorAll('summary > span + span')].every(cell => {
+        const text = new Range(); text.selectNodeContents(cell);
+        return !cell.offsetWidth || text.getBoundingClientRect().width < cell.offsetWidth - 4 })";
+    ensure!(page.0.evaluate(is_clear)? == true, "the figures run into each other");
     page.0.screenshot(&paths::output("interop")?.join("waits-dark.png"))?;
     page.0.emulate(1400, "light")?;
     page.close("waits-light.png")

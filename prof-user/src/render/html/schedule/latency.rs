@@ -16,7 +16,8 @@ impl Sections<'_> {
             Subject::Interrupt(_) => ("interrupts", "interrupt"),
             Subject::Span(_) => ("spans", "span"),
         };
-        let lists = all.chunk_by(|a, b| kind(a) == kind(b)).map(|alike| {
+        // Spans first: they are few, and have the deadlines.
+        let lists = all.chunk_by(|a, b| kind(a) == kind(b)).rev().map(|alike| {
             let (id, heading) = kind(&alike[0]);
             let rows = alike.iter().map(|latency| self.subject(latency));
             list(id, &[heading, "count", "median", "99%", "worst"], rows)

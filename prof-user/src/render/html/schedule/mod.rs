@@ -28,7 +28,7 @@ impl<'a> Sections<'a> {
     }
 
     pub fn html(&self) -> String {
-        self.tasks() + &self.locks() + &self.latency()
+        format!("<div>\n{}{}</div>\n{}", self.locks(), self.tasks(), self.latency())
     }
 
     pub fn topic(&self) -> Topic {
