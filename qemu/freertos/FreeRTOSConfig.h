@@ -40,12 +40,8 @@ extern uint32_t traced_creations, traced_deletions;
 #define traceTASK_DELETE(task) traced_deletions++
 
 #ifdef KERNEL_PROF_TRACE
-/* The tasks make 10,000 events a second, and hold the pump off. On RISC-V it also writes text. */
-#ifdef __arm__
+/* The tasks make up to 10,000 events a second, and hold the pump off for tens of milliseconds. */
 #define KERNEL_PROF_EVENTS 1024
-#else
-#define KERNEL_PROF_EVENTS 4096
-#endif
 #define INCLUDE_xTaskGetCurrentTaskHandle 1
 #define configUSE_TRACE_FACILITY 1
 #define configQUEUE_REGISTRY_SIZE 8

@@ -109,6 +109,10 @@ static void peer_task(void *unused) {
 
 static void waiter_task(void *unused) {
     (void)unused;
+#ifdef __ARM_FP
+    /* From now on each switch saves this task's FPU state, and not the waker's. */
+    __asm__ volatile("vmov s0, r0" : : : "s0");
+#endif
     for (size_t i = 0; i < sizeof steps / sizeof *steps; i++) {
         vTaskDelay(5);
         under_way = &steps[i];

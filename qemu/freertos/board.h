@@ -18,7 +18,8 @@ enum scenario {
     SHARED_CONSOLE,
     /* As BUSY, with a quarter of the periodic work, which leaves room for a trace. */
     LIGHT,
-    /* As LIGHT, with a priority inversion and a missed deadline. This and the rest are for traces. */
+    /* Also a quarter of the traffic, a priority inversion and a missed deadline. This and the rest
+     * need a trace. */
     LATE,
     /* One task waits in every way, and another ends each wait. */
     BLOCKING,

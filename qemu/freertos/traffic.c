@@ -119,7 +119,7 @@ void traffic_start(void) {
         pipeline->raw = xQueueCreate(2, sizeof(uint32_t *));
         pipeline->sorted = xQueueCreate(2, sizeof(uint32_t *));
         pipeline->seed = number;
-        pipeline->period = 7 + 2 * number;
+        pipeline->period = (7 + 2 * number) * (settings.scenario == LATE ? 4 : 1);
         for (int stage = 0; stage < 3; stage++) {
             names[stage][7] = '0' + number;
             spawn(stages[stage], names[stage], pipeline, TRAFFIC);

@@ -24,6 +24,8 @@ pub const TEXT: &str = "-DKERNEL_PROF_TEXT=1";
 pub enum Board {
     /// A Cortex-M3.
     Mps2,
+    /// The same board with a Cortex-M4F.
+    Mps2Fpu,
     /// 32-bit RISC-V, with one serial port.
     Virt,
 }
@@ -38,6 +40,10 @@ impl Image {
     pub fn build(board: Board, name: &str, defines: &[&str]) -> Result<Self> {
         let (folder, kernel_port, triple, flags): (_, _, _, &[&str]) = match board {
             Board::Mps2 => ("mps2", "ARM_CM3", "thumbv7m-none-eabi", &["-mcpu=cortex-m3"]),
+            Board::Mps2Fpu => {
+                let flags = &["-mcpu=cortex-m4", "-mfloat-abi=hard"];
+                ("mps2", "ARM_CM4F", "thumbv7em-none-eabihf", flags)
+            }
             Board::Virt => {
                 // FreeRTOS's own port.c has that cast.
                 let flags = &["-march=rv32imac_zicsr", "-mabi=ilp32", "-Wno-int-to-pointer-cast"];
@@ -70,7 +76,7 @@ impl Image {
         if defines.contains(&TRACE) {
             sources.extend(["event_groups.c", "stream_buffer.c"].map(|file| kernel.join(file)));
             sources.extend(["blocking.c", "late.c"].map(|file| own.join(file)));
-            sources.extend((board == Board::Mps2).then(|| folder.join("clock_check.c")));
+            sources.extend((board != Board::Virt).then(|| folder.join("clock_check.c")));
         }
         sources.extend(defines.contains(&CRASH[0]).then(|| folder.join("crash.c")));
         let has_profiler = !defines.contains(&WITHOUT_PROFILER);

@@ -67,9 +67,10 @@ impl Settings {
 
     fn qemu(self, image: &Image, capture: &Path) -> Result<Qemu> {
         let (mut qemu, settings_at) = match image.board {
-            Board::Mps2 => {
+            Board::Mps2 | Board::Mps2Fpu => {
+                let machine = if image.board == Board::Mps2 { "mps2-an385" } else { "mps2-an386" };
                 let line = format!("file:{}", capture.display());
-                let board = ["-M", "mps2-an385", "-semihosting", "-serial", &line];
+                let board = ["-M", machine, "-semihosting", "-serial", &line];
                 (Qemu::new("arm", 1)?.args(board), 0x2002_0000_u32)
             }
             Board::Virt => {

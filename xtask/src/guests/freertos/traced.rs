@@ -7,15 +7,18 @@ use anyhow::{Context, Result, ensure};
 
 use super::image::{Board, Image, TEXT, TRACE};
 use super::{Run, Scenario, Settings, TRACED};
+use crate::gcc::Gcc;
 use crate::guests::lateness::{self, expect_blame, expect_ns};
 use crate::process::Run as _;
 use crate::prof::{self, Capture};
 use crate::testing::{Shared, Test};
-use crate::tests;
+use crate::{paths, tests};
 
 pub const TESTS: &[Test] = tests![
     every_way_to_block_has_its_object_and_waker,
     riscv_has_every_way_to_block_too,
+    waits_have_their_stacks_with_an_fpu_and_frame_pointers,
+    hook_that_is_taken_is_named_by_the_build,
     inversion_and_missed_deadline_have_their_lengths_and_culprits,
     riscv_has_the_inversion_and_the_deadline_too,
     fine_clock_keeps_time_at_the_edge_of_a_tick,
@@ -141,6 +144,32 @@ fn every_way_to_block_has_its_object_and_waker() -> Result<()> {
 
 fn riscv_has_every_way_to_block_too() -> Result<()> {
     expect_every_step(&BLOCKING.run(RISCV.get()?, "riscv32-blocking")?)
+}
+
+/// Such a task's frame is longer, and its callers are found from the `r7` that the kernel saved.
+fn waits_have_their_stacks_with_an_fpu_and_frame_pointers() -> Result<()> {
+    let image = Image::build(Board::Mps2Fpu, "fpu", &[TRACE, "-fno-omit-frame-pointer"])?;
+    expect_every_step(&BLOCKING.run(&image, "fpu-blocking")?)
+}
+
+fn hook_that_is_taken_is_named_by_the_build() -> Result<()> {
+    let (root, kernel) = (paths::root(), super::kernel_sources()?);
+    for (hook, builds, words) in [
+        ("-DtraceENTER_xQueueReceive(...)=", false, "needs a hook of the list above"),
+        ("-DtraceISR_ENTER()=", true, "no interrupt but the tick"),
+    ] {
+        let mut gcc = Gcc::new("thumbv7m-none-eabi")?.command();
+        gcc.args(["-mcpu=cortex-m3", "-ffreestanding", "-fsyntax-only", TRACE, hook]);
+        let own = ["qemu/freertos", "kernel-prof/capi/include", "kernel-prof/ports/freertos"];
+        let kernels = ["include", "portable/GCC/ARM_CM3"].map(|folder| kernel.join(folder));
+        for folder in own.map(|folder| root.join(folder)).iter().chain(&kernels) {
+            gcc.arg("-I").arg(folder);
+        }
+        let output = gcc.arg(root.join(own[2]).join("kernel_prof_freertos.c")).output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success() == builds && said.contains(words), "{hook} gives:\n{said}");
+    }
+    Ok(())
 }
 
 /// The truths are the firmware's own measurements, by a counter that the profiler does not use.
