@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::cortex_m::{BOARD, TRIPLE};
 use super::{Variant, with_frame_pointers};
@@ -31,6 +31,7 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     let (with, without) = (sizes(&BOARD.build(Variant::PLAIN)?)?, sizes(&without_profiler()?)?);
     let inputs = &["--features", "profiler-tasks"];
     let with_tasks = sizes(&BOARD.build(Variant { name: "tasks", flags: &[], inputs })?)?;
+    let dumped = sizes(&only_dumped()?)?;
     let painted = BOARD.profile(Variant { name: "measure", flags: &[], inputs: &MEASURING })?;
     profiler_links_without_a_panic()?;
     println!("RTIC firmware: the link shows that sampling, control and the pump hold no panic");
@@ -40,6 +41,8 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     Ok(vec![
         bytes("flash added", with.0 - without.0).aims_at(6144.0),
         bytes("flash added, with tasks and a clock", with_tasks.0 - without.0).aims_at(8192.0),
+        bytes("flash added, as a flight recorder that is only dumped", dumped.0 - without.0)
+            .aims_at(4096.0),
         bytes("RAM added, with the ring", with.1 - without.1).at_most(2048.0),
         bytes("interrupt stack", painted.count("tick stack")?).at_most(256.0),
         bytes("stack of the pump", painted.count("pump stack")?),
@@ -90,17 +93,36 @@ fn sizes(elf: &Path) -> Result<(u64, u64)> {
 /// Builds a copy of the firmware that lacks `profiler.rs`, every line that names it, and the
 /// dependency. That it builds shows that those lines are the whole integration.
 fn without_profiler() -> Result<PathBuf> {
-    const NAME: &str = "guest-without";
-    let copy = paths::output("guests/cortex-m/without-profiler")?;
+    edited("guest-without", &[], |line| (!is_integration(line)).then(|| line.to_owned()))
+}
+
+/// Builds a copy that starts a flight recorder, and has no pump.
+fn only_dumped() -> Result<PathBuf> {
+    let elf = edited("guest-dumped", &["src/profiler.rs"], |line| {
+        let manifest = format!("{}/kernel-prof", paths::root().display());
+        let line = line.replace("../../kernel-prof", &manifest);
+        (!line.contains(".pump_text("))
+            .then(|| line.replace("PROFILER.start(", "PROFILER.start_overwriting("))
+    })?;
+    let bytes = fs::read(&elf)?;
+    let image = object::File::parse(&*bytes)?;
+    let has = |part| image.symbols().any(|it| it.name().is_ok_and(|name| name.contains(part)));
+    ensure!(has("make_room") && !has("Frame"), "it must link the recorder, and not the encoder");
+    Ok(elf)
+}
+
+/// Builds a copy of the firmware and of `more` files, with what `edit` makes of each line.
+fn edited(name: &str, more: &[&str], edit: impl Fn(&str) -> Option<String>) -> Result<PathBuf> {
+    let copy = paths::output(format!("guests/cortex-m/{name}"))?;
     fs::create_dir_all(copy.join("src"))?;
     fs::copy(BOARD.directory().join("Cargo.lock"), copy.join("Cargo.lock"))?;
-    for file in ["Cargo.toml", "build.rs", "src/main.rs", "src/board.rs", "src/workload.rs"] {
+    let files = ["Cargo.toml", "build.rs", "src/main.rs", "src/board.rs", "src/workload.rs"];
+    for file in files.iter().chain(more) {
         let text = fs::read_to_string(BOARD.directory().join(file))?;
-        let kept: String =
-            text.split_inclusive('\n').filter(|line| !is_integration(line)).collect();
-        fs::write(copy.join(file), kept.replace("guest-cortex-m", NAME))?;
+        let kept: String = text.split_inclusive('\n').filter_map(&edit).collect();
+        fs::write(copy.join(file), kept.replace("guest-cortex-m", name))?;
     }
-    Ok(with_frame_pointers(copy, TRIPLE).build()?.join(NAME))
+    Ok(with_frame_pointers(copy, TRIPLE).build()?.join(name))
 }
 
 /// Links the example whose panic handler calls a function that does not exist.
