@@ -173,7 +173,8 @@ unsafe fn tick_without_context(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_next_interval_us(prof: *mut Instance) -> u32 {
     // SAFETY: the crate's contract.
-    unsafe { profiler(prof) }.map_or(1000, CProfiler::next_interval_us)
+    let Ok(prof) = (unsafe { reference(prof) }) else { return 1000 };
+    prof.profiler.next_interval_us()
 }
 
 /// Reports one KERNEL_PROF_EVENT_*, and samples the caller's stack if one is due. It never waits.

@@ -6,7 +6,7 @@ use super::losses;
 use crate::format::sample::Sample;
 use crate::format::{Frame, MAX_SEGMENTS, Segment};
 use crate::store::record::{Kind, Record};
-use crate::store::{Cpu, Section, Storage, Store};
+use crate::store::{Cpu, Ring, Section, Storage, Store};
 use crate::sync::Word;
 
 /// The most samples from one ring in a row, so that a busy CPU cannot starve the others.
@@ -30,6 +30,15 @@ pub(super) struct Cursor {
     pub(super) section: Section,
 }
 
+impl Cursor {
+    /// How many more of a CPU's samples may be taken out.
+    #[inline(always)]
+    fn allowance(&self, cpu: &Cpu) -> usize {
+        let left = cpu.until.get().wrapping_sub(cpu.consumed.get()) as isize;
+        if self.is_bounded { left.max(0) as usize } else { usize::MAX }
+    }
+}
+
 /// The samples that some reader or drain has accounted for.
 #[derive(Clone, Copy)]
 pub(super) struct Settled {
@@ -40,9 +49,9 @@ pub(super) struct Settled {
 }
 
 /// What comes next.
-pub(super) enum Item<'a> {
+pub(super) enum Item<T> {
     /// It stays in its ring until [`Queue::pop`].
-    Sample(Queued<'a>),
+    Sample(T),
     /// Ticks had no sample here, and have been reported.
     Gap,
     /// Every ring has reached the next section: see [`Queue::enter_section`].
@@ -55,6 +64,32 @@ pub(super) struct Queued<'a> {
     cpu: &'a Cpu,
     /// Where its record ends.
     end: usize,
+}
+
+/// Samples that follow one another in a ring.
+pub(super) struct Row<'a> {
+    pub(super) cpu: &'a Cpu,
+    ring: Ring<'a>,
+    number: usize,
+    /// Where the last one that was looked at ends.
+    pub(super) position: usize,
+    pub(super) left: usize,
+}
+
+impl<'a> Row<'a> {
+    /// In line, its results would not fit a small machine's registers, and be copied twice.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
+    pub(super) fn next(&mut self) -> Option<Queued<'a>> {
+        let left = self.left.checked_sub(1)?;
+        let (start, words) = self.ring.record_at(self.position)?;
+        if !Record(words).is_sample() {
+            return None;
+        }
+        let (sample, stack) = Record(words).sample(self.number)?;
+        (self.position, self.left) = (start + words.len(), left);
+        Some(Queued { sample, stack, cpu: self.cpu, end: self.position })
+    }
 }
 
 /// A stack's segments, innermost first.
@@ -74,7 +109,17 @@ impl<'a, S: Storage> Queue<'a, S> {
     /// The next item of the current section, from whichever ring has one. A gap is written to
     /// `frame`.
     #[inline(always)]
-    pub(super) fn next(&mut self, mut frame: Option<&mut Frame<'_>>) -> Option<Item<'a>> {
+    pub(super) fn next(&mut self, frame: Option<&mut Frame<'_>>) -> Option<Item<Queued<'a>>> {
+        Some(match self.seek(frame)? {
+            Item::Sample(()) => Item::Sample(self.row(1)?.next()?),
+            Item::Gap => Item::Gap,
+            Item::Section => Item::Section,
+        })
+    }
+
+    /// The same, but a sample is left for [`row`](Self::row).
+    #[inline(always)]
+    pub(super) fn seek(&mut self, mut frame: Option<&mut Frame<'_>>) -> Option<Item<()>> {
         let (memory, cursor) = (&self.store.memory, &mut *self.cursor);
         let mut at_section = 0;
         for tried in 0..memory.cpus() {
@@ -96,20 +141,37 @@ impl<'a, S: Storage> Queue<'a, S> {
                     return Some(Item::Gap);
                 }
                 at_section += 1;
-            } else if !cursor.is_bounded
-                || cpu.until.get().wrapping_sub(cpu.consumed.get()) as isize > 0
-            {
-                let (sample, stack) = record.sample(number)?;
-                return Some(Item::Sample(Queued { sample, stack, cpu, end }));
+            } else if cursor.allowance(cpu) != 0 {
+                return Some(Item::Sample(()));
             }
         }
         (at_section == memory.cpus()).then_some(Item::Section)
     }
 
+    /// Up to `most` samples, from the one that [`seek`](Self::seek) has found on.
+    #[inline(always)]
+    pub(super) fn row(&self, most: usize) -> Option<Row<'a>> {
+        let (memory, cursor) = (&self.store.memory, &*self.cursor);
+        let (number, turn_left) = match memory.cpus() {
+            1 => (0, usize::MAX),
+            _ => (cursor.cpu, TURN.saturating_sub(cursor.turn)),
+        };
+        let lane = memory.lane(number)?;
+        let left = most.min(turn_left).min(cursor.allowance(lane.cpu));
+        Some(Row { cpu: lane.cpu, ring: lane.ring(), number, position: lane.cpu.tail.get(), left })
+    }
+
+    /// Takes a sample out. Those of a row go in order.
     #[inline(always)]
     pub(super) fn pop(&mut self, sample: &Queued<'_>) {
-        sample.cpu.pop(sample.end);
-        sample.cpu.consumed.add(1);
+        self.pop_until(sample.cpu, sample.end);
+    }
+
+    /// The same, of the sample whose record ends there.
+    #[inline(always)]
+    pub(super) fn pop_until(&mut self, cpu: &Cpu, end: usize) {
+        cpu.pop(end);
+        cpu.consumed.add(1);
         self.take_in_hand(1);
         self.cursor.turn = self.cursor.turn.wrapping_add(1);
     }

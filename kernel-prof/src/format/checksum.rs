@@ -37,17 +37,8 @@ impl Checksum {
 
     pub fn of(bytes: &[u8]) -> u32 {
         let mut checksum = Self::EMPTY;
-        checksum.add_all(bytes);
+        bytes.iter().for_each(|&byte| checksum.add(byte));
         checksum.value()
-    }
-
-    #[inline(never)]
-    pub fn add_all(&mut self, bytes: &[u8]) {
-        let mut checksum = *self;
-        for &byte in bytes {
-            checksum.add(byte);
-        }
-        *self = checksum;
     }
 
     #[inline(always)]

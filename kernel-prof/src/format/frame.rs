@@ -83,17 +83,20 @@ impl<'a> Frame<'a> {
     /// Brings the checksum up to date, which is quicker for a line than for each byte.
     #[inline(never)]
     fn sum(&mut self) {
-        self.checksum.add_all(self.line.chunk().get(self.summed..).unwrap_or(&[]));
-        self.summed = self.line.length();
+        let mut checksum = self.checksum;
+        while let Some(&byte) = self.line.chunk().get(self.summed) {
+            checksum.add(byte);
+            self.summed += 1;
+        }
+        self.checksum = checksum;
     }
 
-    /// A byte that the checksum leaves out.
+    /// A byte that the checksum leaves out, as it does all that it has not yet passed.
     #[inline(never)]
     fn raw(&mut self, byte: u8) {
         if self.line.is_full() {
             self.flush();
         }
-        self.sum();
         self.line.push(byte);
         self.summed = self.line.length();
     }
@@ -127,11 +130,15 @@ impl<'a> Frame<'a> {
 
     #[inline(never)]
     fn rare_byte(&mut self, byte: u8) {
-        if is_special(byte) {
-            self.raw(ESCAPE);
+        if self.line.is_full() {
+            self.flush();
         }
-        self.raw(if is_special(byte) { byte ^ ESCAPE_MASK } else { byte });
-        self.checksum.add_all(&[byte]);
+        self.line.push(byte);
+        if is_special(byte) {
+            self.sum();
+            self.line.replace_last(ESCAPE);
+            self.raw(byte ^ ESCAPE_MASK);
+        }
     }
 
     /// LEB128.

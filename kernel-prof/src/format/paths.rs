@@ -5,7 +5,7 @@
 
 use super::stack::{Marker, Segment, StackWord};
 use super::{Frame, PATH_SEED, hash_address, hash_marker, path_slot, unhash_address};
-use crate::sync::Word32;
+use crate::sync::{Word, Word32};
 
 /// An entry of the encoder's cache.
 #[derive(Default)]
@@ -40,6 +40,21 @@ fn is_cached(cache: &[PathSlot], hash: u64) -> bool {
     slot(cache, hash).is_some_and(|slot| slot.holds(hash))
 }
 
+/// Whether two stacks differ in no more than their innermost address.
+#[inline(always)]
+pub(crate) fn have_one_path(first: &[Word], second: &[Word]) -> bool {
+    if first.len() != second.len() || first.len() < 2 {
+        return false;
+    }
+    for index in 1..first.len() {
+        match (first.get(index), second.get(index)) {
+            (Some(first), Some(second)) if first.get() == second.get() => {}
+            _ => return false,
+        }
+    }
+    true
+}
+
 /// The longest prefix of a stack's path that the cache holds.
 #[derive(Clone, Copy)]
 pub(super) struct Prefix {
@@ -57,13 +72,19 @@ impl Prefix {
         longest_cached(cache, stack)
     }
 
+    /// A whole path that the cache holds under this hash.
+    #[inline(always)]
+    pub(super) fn whole(hash: u64) -> Self {
+        Self { inner_words: 1, hash }
+    }
+
     /// One more than its slot, or 0 if it is empty.
     #[inline(always)]
     pub(super) fn reference<W>(&self, cache: &[PathSlot], stack: &[W]) -> usize {
         if self.inner_words == stack.len() { 0 } else { path_slot(self.hash, cache.len()) + 1 }
     }
 
-    /// Writes what lies inside the prefix, and remembers each new prefix.
+    /// Writes what lies inside the prefix, and remembers each new prefix. Gives the path's hash.
     #[inline(always)]
     pub(super) fn write_rest<W: StackWord>(
         mut self,
@@ -71,12 +92,12 @@ impl Prefix {
         cache: &[PathSlot],
         stack: &[W],
         anchor: u64,
-    ) {
+    ) -> u64 {
         if self.inner_words > 1 {
-            self.write_path(frame, cache, stack, anchor);
+            self.hash = self.write_path(frame, cache, stack, anchor);
         }
         // The leaf is counted from the address outside it, unless its segment has no other.
-        let [leaf, outer, ..] = stack else { return };
+        let [leaf, outer, ..] = stack else { return self.hash };
         let is_alone = outer.value() >> 8 == 1 && has_lone_leaf(stack);
         let base = if is_alone {
             segment_base(Marker(outer.value() as u8), anchor)
@@ -88,17 +109,18 @@ impl Prefix {
         let guess = slot.map_or(0, |slot| slot.last_leaf.get() as i32);
         slot.inspect(|slot| slot.last_leaf.set(step as u32));
         W::write_signed(frame, step.wrapping_sub(guess.into()) as u64);
+        self.hash
     }
 
-    /// Grows to the whole path, and writes each word on the way.
+    /// Grows to the whole path, and writes each word on the way. Gives its hash.
     #[inline(never)]
     fn write_path<W: StackWord>(
-        &mut self,
+        mut self,
         frame: &mut Frame<'_>,
         cache: &[PathSlot],
         stack: &[W],
         anchor: u64,
-    ) {
+    ) -> u64 {
         let mut inner = stack.len();
         for Segment { marker, words } in Segment::all(stack) {
             inner -= 1 + words.len();
@@ -128,6 +150,7 @@ impl Prefix {
                 self.grow(cache, base, false);
             }
         }
+        self.hash
     }
 
     /// Adds a word, and remembers the longer prefix.

@@ -81,6 +81,21 @@ impl Encoder {
         cache: &[PathSlot],
         anchor: u64,
     ) {
+        self.write_on(frame, sample, stack, None, cache, anchor);
+    }
+
+    /// The same, and gives the hash of the sample's path. `path` is that hash, if the last stack
+    /// that went through the cache had the same path.
+    #[inline(always)]
+    pub(crate) fn write_on<W: StackWord>(
+        &mut self,
+        frame: &mut Frame<'_>,
+        sample: &Sample,
+        stack: &[W],
+        path: Option<u64>,
+        cache: &[PathSlot],
+        anchor: u64,
+    ) -> u64 {
         if sample.context != self.context {
             self.context = sample.context;
             frame.context(sample.context);
@@ -91,7 +106,10 @@ impl Encoder {
             || (sample.task, sample.process) != (self.task, self.process)
             || (sample.serial, sample.event, sample.state) != (self.serial, self.event, self.state);
 
-        let prefix = Prefix::find(cache, stack);
+        let prefix = match path {
+            Some(hash) => Prefix::whole(hash),
+            None => Prefix::find(cache, stack),
+        };
         let new_words = prefix.inner_words.saturating_sub(1);
         let reference = prefix.reference(cache, stack);
         let counts = new_words.min(NEW_MANY) << NEW_SHIFT | reference >> 8;
@@ -106,7 +124,7 @@ impl Encoder {
             self.write_changes(frame, sample);
         }
         frame.signed(sample.time.map_or(0, |time| self.time_step(time, is_same_cpu)));
-        prefix.write_rest(frame, cache, stack, anchor);
+        prefix.write_rest(frame, cache, stack, anchor)
     }
 
     #[inline(never)]

@@ -46,6 +46,13 @@ impl Line {
     }
 
     #[inline(always)]
+    pub(super) fn replace_last(&mut self, byte: u8) {
+        if let Some(last) = self.buffer.get_mut(CHUNK_AT - 1 + self.length) {
+            last.write(byte);
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn clear(&mut self) {
         self.length = 0;
     }

@@ -194,7 +194,7 @@ impl<'a, S: Storage> Tasks<'a, S> {
         Table { slots: self.0.memory.tables().details, index: &self.0.registry.details }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(self, id: u64) -> Option<Claim<'a, TaskInfo>> {
         self.table().claim(id)
     }
@@ -234,8 +234,8 @@ impl<'a, S: Storage> Tasks<'a, S> {
     #[cold]
     #[inline(never)]
     pub(crate) fn search_serial(self, id: u64, last_slot: &Word) -> u32 {
-        let Some(slot) = self.find(id) else { return 0 };
-        last_slot.set(self.table().slots.element_offset(slot).unwrap_or(0));
+        let Some((index, slot)) = self.table().find_with_index(id) else { return 0 };
+        last_slot.set(index);
         slot.get(id, |task| task.serial.get()).unwrap_or(0)
     }
 

@@ -82,21 +82,25 @@ pub(crate) unsafe fn capture<'a, K: Kernel>(
                     || walker.run_apart(Some(map)),
                 )
             }
-            None => walk_on_stack(kernel, Some(guide.if_good(table)), registers, out),
+            None => walk_without_workspace(kernel, guide.if_good(table), registers, out),
         },
     };
     left.map(|left| out.len() - left)
 }
 
 #[inline(never)]
-fn walk_on_stack<K: Kernel>(
-    kernel: &K,
-    table: Option<&[u8]>,
-    registers: &Registers,
-    out: &[Word],
-) -> Option<usize> {
+fn walk_without_workspace<K: Kernel>(kernel: &K, table: &[u8], registers: &Registers, out: &[Word]) -> Option<usize> {
     let (mut map, cache) = (MaybeUninit::uninit(), [const { Word::new(0) }; LEAST_WORDS]);
-    let map = table.map(|table| Map::make(&mut map, table, &cache));
+    walk_on_stack(kernel, Some(Map::make(&mut map, table, &cache)), registers, out)
+}
+
+#[inline(never)]
+fn walk_on_stack<'a, K: Kernel>(
+    kernel: &'a K,
+    map: Option<&mut Option<Map<'a>>>,
+    registers: &Registers,
+    out: &'a [Word],
+) -> Option<usize> {
     Walker::new(kernel, registers, out).run_apart(map)
 }
 

@@ -2,6 +2,7 @@
 
 mod describe;
 mod header;
+mod row;
 
 use core::sync::atomic::Ordering::Acquire;
 use core::sync::atomic::fence;
@@ -15,7 +16,7 @@ use super::trace::{self, Taken};
 use super::{bins, losses};
 use crate::format::records::Totals;
 use crate::format::sample::Encoder;
-use crate::format::{EPOCH_SAMPLES, Frame, anchor};
+use crate::format::{EPOCH_SAMPLES, Frame};
 use crate::kernel::Kernel;
 use crate::store::Storage;
 use crate::store::settings::Source;
@@ -52,9 +53,10 @@ enum Phase {
 }
 
 enum Next {
-    Written,
-    Section,
+    Row,
+    More,
     Nothing,
+    FullFrame,
 }
 
 #[repr(C)]
@@ -219,48 +221,44 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
     }
 
     /// Fills the frame, and says whether the rings ran out first.
-    #[inline(never)]
+    #[inline(always)]
     fn write_samples(&mut self, frame: &mut Frame<'_>, is_ending: bool) -> bool {
-        while frame.size() < self.frame_size() && self.stream.epoch_left != 0 {
-            let is_at_section = match self.write_next(frame) {
-                Next::Written => continue,
-                Next::Section => true,
-                Next::Nothing if is_ending => false,
-                Next::Nothing => return self.write_trace(frame, false),
-            };
-            // A stream that ends while its session runs leaves the rest of the events to the next.
-            let is_last = is_at_section || !self.queue.store.settings.run().fills_rings();
-            if !self.write_trace(frame, is_last) && is_last || !self.write_bins(frame) {
-                return false;
+        let size = self.frame_size();
+        while frame.size() < size && self.stream.epoch_left != 0 {
+            match self.write_up_to_row(frame, is_ending) {
+                Next::Row if !self.write_row(frame, size) => return true,
+                Next::Row | Next::More => {}
+                Next::Nothing => return true,
+                Next::FullFrame => break,
             }
-            if !is_at_section {
-                return true;
-            }
-            self.queue.enter_section();
-            self.stream.next_bin = 0;
-            self.stream.demand_key_frame();
         }
         false
     }
 
-    /// Writes the next sample or gap of the section.
-    #[inline]
-    fn write_next(&mut self, frame: &mut Frame<'_>) -> Next {
-        let mut queued = match self.queue.next(Some(frame)) {
-            Some(Item::Sample(queued)) => queued,
-            Some(Item::Gap) => return Next::Written,
-            Some(Item::Section) => return Next::Section,
-            None => return Next::Nothing,
+    /// Writes a gap, or whatever follows the section's samples. It has ended before a row begins,
+    /// so the two do not take stack at once.
+    #[inline(never)]
+    fn write_up_to_row(&mut self, frame: &mut Frame<'_>, is_ending: bool) -> Next {
+        let is_at_section = match self.queue.seek(Some(frame)) {
+            Some(Item::Sample(())) => return Next::Row,
+            Some(Item::Gap) => return Next::More,
+            Some(Item::Section) => true,
+            None => false,
         };
-        let (stream, cache) = (&mut *self.stream, self.queue.store.memory.tables().paths);
-        // Asked here so that a kernel with no clock carries no code for one.
-        let time = queued.sample.time.filter(|_| self.kernel.clock_hz() != 0);
-        queued.sample.time = time.map(|time| time >> (stream.time_shift & 31));
-        stream.encoder.write(frame, &queued.sample, queued.stack, cache, anchor() as u64);
-        self.queue.pop(&queued);
-        stream.epoch_left -= 1;
-        stream.until_described = stream.until_described.saturating_sub(1);
-        Next::Written
+        // A stream that ends while its session runs leaves the rest of the events to the next.
+        let is_last = is_at_section || is_ending && !self.queue.store.settings.run().fills_rings();
+        if !self.write_trace(frame, is_last) && is_last
+            || (is_at_section || is_ending) && !self.write_bins(frame)
+        {
+            return Next::FullFrame;
+        }
+        if !is_at_section {
+            return Next::Nothing;
+        }
+        self.queue.enter_section();
+        self.stream.next_bin = 0;
+        self.stream.demand_key_frame();
+        Next::More
     }
 
     /// Fills the frame with trace events, and says whether they all fitted. They get only the room

@@ -232,11 +232,18 @@ impl<'a, T, A: Atomic<u32>> Table<'a, T, A> {
     /// The first slot that seems to be live under this key.
     #[inline(always)]
     pub(crate) fn find(self, key: u64) -> Option<&'a Slot<T, A>> {
-        for distance in 0..self.index.reach.load(Relaxed) as usize {
-            let slot = self.slots.get(self.place(key, distance))?;
+        Some(self.find_with_index(key)?.1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn find_with_index(self, key: u64) -> Option<(usize, &'a Slot<T, A>)> {
+        let mut index = self.place(key, 0);
+        for _ in 0..self.index.reach.load(Relaxed) {
+            let slot = self.slots.get(index)?;
             if slot.has_key(key) && slot.state.load(Relaxed) & LIVE != 0 {
-                return Some(slot);
+                return Some((index, slot));
             }
+            index = if index + 1 < self.slots.len() { index + 1 } else { 0 };
         }
         None
     }
