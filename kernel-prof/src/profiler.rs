@@ -49,7 +49,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// A stopped profiler on a [`RawMemory`](crate::RawMemory).
     pub const fn with_memory(kernel: K, memory: S) -> Self {
         let (control, outlet) = (Lock::new(Control::new()), Outlet::new());
-        let sampler = Sampler { kernel, store: Store::new(memory), overwrite: Hook::new() };
+        let (thin_out, overwrite, admits) = (Hook::new(), Hook::new(), Hook::new());
+        let sampler = Sampler { kernel, store: Store::new(memory), thin_out, overwrite, admits };
         Self { outlet, control, spaces: Spaces::new(), sampler }
     }
 
@@ -81,17 +82,28 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         Registrar { sampler: &self.sampler, spaces: &self.spaces }
     }
 
+    /// Takes the control lock, for anything but a start.
     #[inline(always)]
-    pub(crate) fn session(&self) -> Result<Session<'_, K, S>, Error> {
+    pub(crate) fn control(&self) -> Result<Session<'_, K, S>, Error> {
         let control = lock(&self.control, self.store().memory.cpus())?;
         Ok(Session { kernel: self.kernel(), store: self.store(), outlet: &self.outlet, control })
     }
 
-    /// The same, and links the flight recorder.
+    /// The same for the start of this session. It links only what that needs.
     #[inline(always)]
-    pub(crate) fn overwriting_session(&self) -> Result<Session<'_, K, S>, Error> {
-        self.sampler.expect_overwriting();
-        self.session()
+    pub(crate) fn control_for(
+        &self,
+        config: &Config<'_>,
+        overwrites: bool,
+    ) -> Result<Session<'_, K, S>, Error> {
+        match overwrites {
+            true => self.sampler.expect_overwriting(),
+            false => self.sampler.expect_thinning(),
+        }
+        if config.is_filtered() {
+            self.sampler.expect_filters();
+        }
+        self.control()
     }
 
     #[inline(always)]
@@ -180,7 +192,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// [`Error::Busy`] if a session is running, [`Error::NoRoom`] if a ring is still full or the
     /// histograms are still unread, or what is wrong with `config`.
     pub fn start(&self, config: &Config<'_>) -> Result<(), Error> {
-        self.session()?.start(config)
+        self.control_for(config, false)?.start(config)
     }
 
     /// Starts timed sampling that gives way to any other session, and returns after each
@@ -189,7 +201,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// # Errors
     /// As for [`start`](Self::start).
     pub fn start_background(&self, period_us: u32) -> Result<(), Error> {
-        self.session()?.start_background(period_us)
+        self.control_for(&Config::timed(period_us), false)?.start_background(period_us)
     }
 
     /// Stops the session, if one is running. Once this has succeeded no sample is under way, but
@@ -199,7 +211,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// Only [`Error::Contended`], also if another CPU does not finish its sample. No further one
     /// begins then, but the session is not over until a stop succeeds.
     pub fn stop(&self) -> Result<(), Error> {
-        self.session()?.stop()
+        self.control()?.stop()
     }
 
     /// For a panic handler: stops the session whatever calls were under way, so that one
@@ -214,7 +226,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
             self.control.force_unlock();
             self.outlet.seize();
         }
-        if let Ok(mut session) = self.session() {
+        if let Ok(mut session) = self.control() {
             session.abort();
         }
     }
@@ -230,7 +242,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// # Errors
     /// [`Error::Contended`], or [`Error::Busy`] while a flight recorder runs.
     pub fn drain(&self) -> Result<(), Error> {
-        self.session()?.discard()
+        self.control()?.discard()
     }
 
     /// Describes the running or the last session.
@@ -238,7 +250,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// # Errors
     /// Only [`Error::Contended`].
     pub fn summary(&self) -> Result<Summary<'_, K, S>, Error> {
-        Ok(self.session()?.summary())
+        Ok(self.control()?.summary())
     }
 
     /// Whether this kernel can really count `event`.

@@ -176,6 +176,12 @@ impl<F: Copy> Hook<F> {
         Self::function(self.0.swap(null_mut(), Acquire))
     }
 
+    /// Relaxed: it hands nothing over.
+    #[inline(always)]
+    pub(crate) fn clear(&self) {
+        self.0.store(null_mut(), Relaxed);
+    }
+
     #[inline(always)]
     fn function(address: *mut ()) -> Option<F> {
         // SAFETY: only `set` stores anything but null, and it stores an `F`.

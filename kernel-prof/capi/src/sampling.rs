@@ -299,5 +299,6 @@ pub unsafe extern "C" fn kernel_prof_stop(prof: *mut Instance) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_is_running(prof: *mut Instance) -> c_int {
     // SAFETY: the crate's contract.
-    count(|| Ok(unsafe { profiler(prof) }?.is_running().into())) as c_int
+    let Ok(prof) = (unsafe { reference(prof) }) else { return -Error::Fault.errno() };
+    prof.profiler.is_running().into()
 }

@@ -42,6 +42,7 @@ static uint64_t kernel_prof_memory[(MEMORY_BYTES + 7) / 8];
 static kernel_prof *prof;
 static TaskHandle_t idle_task;
 static volatile uint32_t pump_rounds;
+static volatile bool is_timer_wanted;
 
 kernel_prof *kernel_prof_freertos(void) { return prof; }
 
@@ -74,10 +75,14 @@ static void describe_task(kernel_prof_task *task) {
 
 static uint64_t now(void) { return KERNEL_PROF_CLOCK; }
 
+static void set_timer(uint32_t microseconds) {
+    is_timer_wanted = microseconds != 0;
+    kernel_prof_freertos_set_timer(microseconds);
+}
+
 /* The timer is set first, so that the time which a sample takes does not lower the rate. */
 static void sample(const kernel_prof_registers *registers) {
-    bool is_running = kernel_prof_is_running(prof) == 1;
-    kernel_prof_freertos_set_timer(is_running ? kernel_prof_next_interval_us(prof) : 0);
+    kernel_prof_freertos_set_timer(is_timer_wanted ? kernel_prof_next_interval_us(prof) : 0);
     kernel_prof_tick(prof, registers, 0);
 }
 
@@ -203,7 +208,7 @@ __attribute__((noinline)) static void set_up(void) {
         .unwind_table_size = sizeof kernel_prof_unwind_table,
         .now = now,
         .task = describe_task,
-        .set_timer = kernel_prof_freertos_set_timer,
+        .set_timer = set_timer,
     };
     /* A rate is often a variable, such as SystemCoreClock. */
     kernel_prof_kernel kernel = constants;

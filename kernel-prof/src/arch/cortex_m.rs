@@ -75,14 +75,21 @@ impl ExceptionReturn {
     /// The bytes from the stacked `r0` to the interrupted stack pointer. `is_long` is FPCCR.TS.
     #[inline(always)]
     pub(crate) const fn frame_size(self, xpsr: u32, is_long: bool) -> usize {
-        const IS_PADDED: u32 = 1 << 9;
-        let mut words = 8;
-        if !self.has(Self::HAS_NO_FPU_STATE) {
-            core::hint::cold_path();
-            words += 18 + 16 * (is_long & self.has(Self::STACK_IS_SECURE)) as usize;
-        }
-        4 * (words + (xpsr & IS_PADDED != 0) as usize)
+        let fpu_words = 18 + 16 * (is_long & self.has(Self::STACK_IS_SECURE)) as usize;
+        USUAL_FRAME
+            + padding(xpsr)
+            + if self.has(Self::HAS_NO_FPU_STATE) { 0 } else { 4 * fpu_words }
     }
+}
+
+/// The bytes of a frame without the FPU's state.
+const USUAL_FRAME: usize = 32;
+
+/// The bytes that aligned the frame which holds this xPSR.
+#[inline(always)]
+const fn padding(xpsr: u32) -> usize {
+    const IS_PADDED: u32 = 1 << 9;
+    4 * (xpsr & IS_PADDED != 0) as usize
 }
 
 /// On whose behalf code with this xPSR runs. Faults and `svc` serve the task that caused them.
@@ -139,7 +146,7 @@ unsafe fn has_long_fpu_frames() -> bool {
 #[inline]
 pub unsafe fn registers(exc_return: u32, msp: *const u32, psp: *const u32, r7: usize) -> Registers {
     let kind = ExceptionReturn(exc_return);
-    let (mut frame, mut flags, mut is_long) = (kind.selected(msp, psp), 0, false);
+    let (mut frame, mut flags, mut size) = (kind.selected(msp, psp), 0, USUAL_FRAME);
     if !kind.is_usual() {
         core::hint::cold_path();
         if kind.stack((), ()).is_none() {
@@ -147,14 +154,15 @@ pub unsafe fn registers(exc_return: u32, msp: *const u32, psp: *const u32, r7: u
         }
         frame = frame.wrapping_byte_add(kind.frame_offset());
         // SAFETY: the caller's promise.
-        is_long = kind.may_lead_to_fpu_frame() && unsafe { has_long_fpu_frames() };
+        let is_long = kind.may_lead_to_fpu_frame() && unsafe { has_long_fpu_frames() };
         // SAFETY: the caller's promise. xPSR is the last of the frame's eight words.
         flags = context(unsafe { frame.add(7).read() }) as u8;
         flags |= if is_long { Registers::LONG_FPU_FRAMES } else { 0 };
+        size = kind.frame_size(0, is_long);
     }
     // SAFETY: as above.
     let [lr, pc, xpsr] = unsafe { frame.add(5).cast::<[u32; 3]>().read() };
-    let sp = frame.addr().wrapping_add(kind.frame_size(xpsr, is_long));
+    let sp = frame.addr().wrapping_add(size + padding(xpsr));
     Registers { flags, ..Registers::new(pc as usize, sp, r7) }
         .with_link(lr as usize)
         .with_process_sp(psp.addr())
@@ -173,13 +181,15 @@ pub unsafe fn registers_from_stub(msp: *const u32, exc_return: u32, r7: usize) -
     let (psp, primask, mut basepri): (*const u32, u32, u32);
     // SAFETY: a handler may read these registers, and the caller vouches for the rest.
     unsafe {
-        asm!("mrs {}, psp", "mrs {}, primask", out(reg) psp, out(reg) primask, options(nomem, nostack, preserves_flags));
+        asm!("mrs {}, psp", out(reg) psp, options(nomem, nostack, preserves_flags));
+        let registers = registers(exc_return, msp, psp, r7);
+        asm!("mrs {}, primask", out(reg) primask, options(nomem, nostack, preserves_flags));
         basepri = 0;
         if has_main_extension() {
             // `mrs r0, basepri`, which the assembler would refuse for a target without it.
             asm!(".inst.w 0xF3EF8011", out("r0") basepri, options(nomem, nostack, preserves_flags));
         }
-        registers(exc_return, msp, psp, r7).with_masked(primask | basepri != 0)
+        registers.with_masked(primask | basepri != 0)
     }
 }
 

@@ -7,12 +7,10 @@ use core::sync::atomic::Ordering::Release;
 use core::sync::atomic::fence;
 
 use super::Sampler;
-use super::sampler::Outcome;
-use crate::kernel::{Kernel, Registers};
+use super::sampler::Attempt;
+use crate::kernel::Kernel;
 use crate::store::record::{self, Flags, Record};
 use crate::store::{Cpu, Lane, Place, Storage};
-
-pub(super) type Overwrite<K, S> = fn(&Sampler<K, S>, &Cpu, &Registers, Flags);
 
 /// The room that most samples fit, in words. A deeper stack is walked again, with twice as much.
 const USUAL_ROOM: usize = 32;
@@ -23,31 +21,36 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         self.overwrite.set(Self::write_over);
     }
 
-    fn write_over(&self, cpu: &Cpu, registers: &Registers, flags: Flags) {
+    fn write_over(&self, cpu: &Cpu, _: Flags, attempt: Attempt) -> Option<Place> {
         let lane = self.store.memory.lane_of(cpu);
-        let mut wanted = USUAL_ROOM;
-        loop {
-            let (place, start, room) = make_room(&lane, wanted);
-            if self.write(cpu, registers, flags, place) != Outcome::NO_ROOM {
-                return seal(&lane, start);
+        let (failed_at, wanted) = match attempt {
+            Attempt::UNTRIED => (None, USUAL_ROOM),
+            Attempt::NO_ROOM_AT_HEAD => (Some(Place::Head), 1),
+            Attempt::NO_ROOM_AT_START => (Some(Place::Start), 1),
+            Attempt(length) => {
+                seal(&lane, length);
+                return None;
             }
-            if room < wanted {
-                // Not even an empty ring holds it.
-                return cpu.lost.add(1);
-            }
-            wanted = 2 * room;
+        };
+        let tried = failed_at.and_then(|place| lane.ring().room(place)).map_or(0, |it| it.1.len());
+        let (place, room) = make_room(&lane, wanted + 2 * tried);
+        if room <= tried {
+            // Not even an empty ring holds it.
+            cpu.lost.add(1);
+            return None;
         }
+        Some(place)
     }
 }
 
 /// Frees the oldest records until `wanted` words in a row are free, or none is left. Gives the
-/// place with the most room, where that starts, and its size.
+/// place with the most room, and its size.
 #[inline(never)]
-fn make_room(lane: &Lane<'_>, wanted: usize) -> (Place, usize, usize) {
+fn make_room(lane: &Lane<'_>, wanted: usize) -> (Place, usize) {
     let ring = lane.ring();
     // Bounded, since a crash may have trampled the ring.
     for _ in 0..ring.words.len() {
-        let Some((start, words)) = ring.peek().filter(|_| ring.best_room(wanted).2 < wanted) else {
+        let Some((start, words)) = ring.peek().filter(|_| ring.best_room(wanted).1 < wanted) else {
             break;
         };
         ring.pop(start + words.len());
@@ -66,11 +69,11 @@ fn make_room(lane: &Lane<'_>, wanted: usize) -> (Place, usize, usize) {
     best
 }
 
-/// Puts the seal of the sample at `start` behind it.
+/// Puts a seal behind the newest sample, which has this length.
 #[inline(always)]
-fn seal(lane: &Lane<'_>, start: usize) {
-    let ring = lane.ring();
-    let seal = record::seal(ring.words.get(start..ring.head.get()).unwrap_or(&[]));
+fn seal(lane: &Lane<'_>, length: usize) {
+    let (ring, end) = (lane.ring(), lane.ring().head.get());
+    let seal = record::seal(ring.words.get(end.wrapping_sub(length)..end).unwrap_or(&[]));
     if let Some((at, [word, ..])) = ring.room(make_room(lane, 1).0) {
         word.set(seal);
         ring.commit(at + 1);

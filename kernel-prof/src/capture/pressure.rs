@@ -15,16 +15,54 @@
 use core::num::NonZero;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use crate::kernel::Task;
-use crate::store::record::{Kind, MAX_SKIPPED};
-use crate::store::{Lane, Loser};
+use super::Sampler;
+use super::sampler::Attempt;
+use crate::kernel::{Kernel, Task};
+use crate::store::record::{Flags, Kind, MAX_SKIPPED};
+use crate::store::{Cpu, Lane, Loser, Place, Storage};
 use crate::sync::Atomic;
 
 /// How long the reader may be held off before samples are lost outright.
 const HORIZON_US: u32 = 2_500_000;
 
+impl<K: Kernel, S: Storage> Sampler<K, S> {
+    /// Links this file.
+    #[inline(always)]
+    pub(crate) fn expect_thinning(&self) {
+        self.thin_out.set(Self::meet_pressure);
+    }
+
+    fn meet_pressure(&self, cpu: &Cpu, flags: Flags, attempt: Attempt) -> Option<Place> {
+        let lane = self.store.memory.lane_of(cpu);
+        let (settings, pressure) = (&self.store.settings, Pressure(&lane));
+        match attempt {
+            // A tick that stands for missed ones is never skipped: no neighbour could stand for it.
+            Attempt::UNTRIED if !flags.has_missed_ticks() && pressure.skips() => {}
+            Attempt::UNTRIED if pressure.close_gap() => return Some(Place::Head),
+            Attempt::NO_ROOM_AT_HEAD => return Some(Place::Start),
+            Attempt::UNTRIED | Attempt::NO_ROOM_AT_START => {
+                let task = self.kernel.task();
+                if flags.is_for_task() && (task.id != 0 || task.idle) {
+                    pressure
+                        .blame(&task, self.store.tasks().search_serial(task.id, &cpu.task_slot));
+                }
+                pressure.stall();
+            }
+            _ if lane.ring().is_roomy() => {}
+            Attempt(length) => {
+                // One event, and no `keeps_oldest`, in a single comparison.
+                if settings.has_one_event.get() > settings.keeps_oldest.get() {
+                    pressure.plan(length, settings.interval_us());
+                }
+                self.kernel.half_full();
+            }
+        }
+        None
+    }
+}
+
 #[derive(Clone, Copy)]
-pub(super) struct Pressure<'a>(pub(super) &'a Lane<'a>);
+struct Pressure<'a>(&'a Lane<'a>);
 
 /// The words at the end of a ring of `capacity` in which samples thin out. It is less than half, so
 /// that a reader who is woken at half has time to come.
@@ -44,7 +82,7 @@ impl Pressure<'_> {
 
     /// Decides how many ticks to skip after a sample of `length` words.
     #[inline]
-    pub(super) fn plan(self, length: usize, period_us: u32) {
+    fn plan(self, length: usize, period_us: u32) {
         let (cpu, (used, reserve)) = (self.0.cpu, self.depth());
         // Each sample in the reserve comes with a gap's record.
         let size = NonZero::<usize>::MIN.saturating_add(length + 1);
@@ -61,7 +99,7 @@ impl Pressure<'_> {
 
     /// Whether this tick is skipped. It is then counted.
     #[inline]
-    pub(super) fn skips(self) -> bool {
+    fn skips(self) -> bool {
         let (cpu, gap) = (self.0.cpu, &self.0.cpu.gap);
         let skips = gap.to_skip.get() != 0 && self.depth().0 != 0;
         if skips {
@@ -74,7 +112,7 @@ impl Pressure<'_> {
 
     /// Records the ticks since the last sample, and says whether there may be room for another.
     #[inline]
-    pub(super) fn close_gap(self) -> bool {
+    fn close_gap(self) -> bool {
         let (ring, gap) = (self.0.ring(), &self.0.cpu.gap);
         let is_stalled = gap.stalled_at.get() != 0;
         // Once a sample has not fitted, none is tried until the reader makes room. Otherwise
@@ -93,7 +131,7 @@ impl Pressure<'_> {
 
     /// Counts a sample that found no room.
     #[inline]
-    pub(super) fn stall(self) {
+    fn stall(self) {
         let (cpu, gap) = (self.0.cpu, &self.0.cpu.gap);
         gap.stalled_at.set(cpu.tail.get() + 1);
         gap.to_skip.set(0);
@@ -103,7 +141,7 @@ impl Pressure<'_> {
 
     /// Notes the task of a sample that is about to be counted as lost, if there is an entry for it.
     #[inline]
-    pub(super) fn blame(self, task: &Task, serial: u32) {
+    fn blame(self, task: &Task, serial: u32) {
         let serial = if task.idle { Loser::IDLE } else { serial as usize };
         let mut chosen = None;
         for loser in &self.0.cpu.losers {

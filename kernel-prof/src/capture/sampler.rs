@@ -5,8 +5,6 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::fence;
 
 use super::interval::lateness;
-use super::overwrite::Overwrite;
-use super::pressure::Pressure;
 use super::tasks;
 use crate::kernel::{Kernel, Registers};
 use crate::store::record::{Draft, Flags};
@@ -28,8 +26,27 @@ const FIRST_EVENT: u32 = 1;
 pub(crate) struct Sampler<K, S> {
     pub(crate) kernel: K,
     pub(crate) store: Store<S>,
-    /// Set by the start of a flight recorder.
-    pub(crate) overwrite: Hook<Overwrite<K, S>>,
+    /// Set by an ordinary start: see [`pressure`](super::pressure).
+    pub(crate) thin_out: Hook<Policy<K, S>>,
+    /// Set by that of a flight recorder: see [`overwrite`](super::overwrite).
+    pub(crate) overwrite: Hook<Policy<K, S>>,
+    /// Set by a start with allow-lists.
+    pub(crate) admits: Hook<fn(&Self) -> bool>,
+}
+
+/// What a session does about room in a ring. It says where to try a sample next, if anywhere.
+pub(crate) type Policy<K, S> = fn(&Sampler<K, S>, &Cpu, Flags, Attempt) -> Option<Place>;
+
+/// What has become of a sample so far: one of the constants, or the length with which it was stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Attempt(pub(super) usize);
+
+impl Attempt {
+    pub(super) const NO_ROOM_AT_HEAD: Self = Self(0);
+    pub(super) const NO_ROOM_AT_START: Self = Self(1);
+    pub(super) const UNTRIED: Self = Self(2);
+    /// It is stored, and no policy need know.
+    const DONE: Self = Self(usize::MAX);
 }
 
 impl<K: Kernel, S: Storage> Sampler<K, S> {
@@ -116,8 +133,10 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         let is_plain = (self.store.settings.mode().bits() | cpu.gap.is_open.get()) == 0;
         if !IS_SHORT_CUT {
             self.store_sample(cpu, registers, flags, is_plain);
-        } else if let Some(outcome) = self.write_chain(cpu, registers, flags, is_plain) {
-            self.follow_up(cpu, flags, outcome);
+        } else if let Some(attempt) = self.write_chain(cpu, registers, flags, is_plain) {
+            if attempt != Attempt::DONE {
+                self.consult(cpu, flags, attempt);
+            }
         } else {
             self.store_sample(cpu, &black_box(*registers), flags, is_plain);
         }
@@ -126,31 +145,27 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
     #[cfg_attr(target_pointer_width = "64", inline(never))]
     #[cfg_attr(not(target_pointer_width = "64"), inline(always))]
     fn store_sample(&self, cpu: &Cpu, registers: &Registers, flags: Flags, is_plain: bool) {
-        if is_plain || self.screen(cpu, registers, flags) {
-            let outcome = match self.write(cpu, registers, flags, Place::Head) {
-                Outcome::NO_ROOM => self.write(cpu, registers, flags, Place::Start),
-                outcome => outcome,
-            };
-            self.follow_up(cpu, flags, outcome);
+        let mut attempt = Attempt::UNTRIED;
+        if is_plain {
+            attempt = self.write(cpu, registers, flags, Place::Head);
+        }
+        if attempt != Attempt::DONE {
+            self.persist(cpu, registers, flags, attempt);
         }
     }
 
-    /// Writes a sample into the ring, if it fits at this place.
+    /// Writes a sample into the ring. If it does not fit, the answer is that for the head, so that
+    /// the place need not be kept through the walk.
     #[inline(never)]
-    pub(super) fn write(
-        &self,
-        cpu: &Cpu,
-        registers: &Registers,
-        flags: Flags,
-        place: Place,
-    ) -> Outcome {
-        let lane = self.store.memory.lane_of(cpu);
-        let Some((start, room)) = lane.ring().room(place) else { return Outcome::NO_ROOM };
-        let Some(draft) = self.begin_record(cpu, room, flags) else { return Outcome::NO_ROOM };
+    fn write(&self, cpu: &Cpu, registers: &Registers, flags: Flags, place: Place) -> Attempt {
+        let (lane, no_room) = (self.store.memory.lane_of(cpu), Attempt::NO_ROOM_AT_HEAD);
+        let Some((start, room)) = lane.ring().room(place) else { return no_room };
+        let Some(draft) = self.begin_record(cpu, room, flags) else { return no_room };
         let guide = self.guide(lane.workspace(), &cpu.workspace_epoch);
         // SAFETY: we hold the gate, and the ring ends before the workspace.
         let words = unsafe { walk::capture(&self.kernel, &guide, registers, draft.stack) };
-        words.map_or(Outcome::NO_ROOM, |words| self.commit(cpu, start, draft.finish(words)))
+        let Some(words) = words else { return no_room };
+        self.commit(cpu, start, draft.finish(words), self.store.settings.mode().is_empty())
     }
 
     /// The same for a plain sample of one chain of frames, if the ring has room for the deepest.
@@ -162,28 +177,21 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         registers: &Registers,
         flags: Flags,
         is_plain: bool,
-    ) -> Option<Outcome> {
+    ) -> Option<Attempt> {
         let most = walk::single_chain(&self.kernel, registers).filter(|_| is_plain)?;
         let (start, room) = self.store.memory.lane_of(cpu).ring().room(Place::Head)?;
         let room = room.get(..Draft::MAX_HEADER + most)?;
         let draft = self.begin_record(cpu, room, flags)?;
-        let words = walk::capture_chain(&self.kernel, registers, draft.stack.get(..most)?);
-        Some(words.map_or(Outcome::NO_ROOM, |words| self.commit(cpu, start, draft.finish(words))))
+        let words = walk::capture_chain(&self.kernel, registers, draft.stack.get(..most)?)?;
+        Some(self.commit(cpu, start, draft.finish(words), true))
     }
 
     #[inline(always)]
-    fn commit(&self, cpu: &Cpu, start: usize, length: usize) -> Outcome {
+    fn commit(&self, cpu: &Cpu, start: usize, length: usize, is_ordinary: bool) -> Attempt {
         let ring = self.store.memory.lane_of(cpu).ring();
         ring.commit(start + length);
         cpu.stored.add(1);
-        if ring.used() < ring.words.len() / 2 { Outcome::STORED } else { Outcome(length) }
-    }
-
-    #[inline(always)]
-    fn follow_up(&self, cpu: &Cpu, flags: Flags, outcome: Outcome) {
-        if outcome != Outcome::STORED {
-            self.meet_pressure(cpu, flags, outcome);
-        }
+        if is_ordinary && ring.is_roomy() { Attempt::DONE } else { Attempt(length) }
     }
 
     /// Writes the time and the task.
@@ -207,14 +215,30 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
         Guide { good_table, epoch: table_epoch, workspace, workspace_epoch }
     }
 
-    /// Deals with a sample that is filtered out, goes to a histogram or a flight recorder, or meets
-    /// a filling ring, and says whether it is still to be stored.
+    /// Follows the session's policy, for a sample that the plain way has not settled.
+    #[inline(always)]
+    fn persist(&self, cpu: &Cpu, registers: &Registers, flags: Flags, mut attempt: Attempt) {
+        cold_path();
+        if attempt == Attempt::UNTRIED && !self.screen(cpu, registers) {
+            return;
+        }
+        while attempt != Attempt::DONE
+            && let Some(place) = self.consult(cpu, flags, attempt)
+        {
+            attempt = self.write(cpu, registers, flags, place);
+            if attempt == Attempt::NO_ROOM_AT_HEAD && place == Place::Start {
+                attempt = Attempt::NO_ROOM_AT_START;
+            }
+        }
+    }
+
+    /// Deals with a sample that is filtered out or goes to a histogram, and says whether it is
+    /// still to be stored.
     #[cold]
     #[inline(never)]
-    fn screen(&self, cpu: &Cpu, registers: &Registers, flags: Flags) -> bool {
-        let lane = self.store.memory.lane_of(cpu);
+    fn screen(&self, cpu: &Cpu, registers: &Registers) -> bool {
         let mode = self.store.settings.mode();
-        if mode.contains(Mode::FILTERED) && !tasks::is_sampled(&self.store, &self.kernel.task()) {
+        if mode.contains(Mode::FILTERED) && !self.admits.get().is_some_and(|admits| admits(self)) {
             cpu.filtered.add(1);
         } else if mode.contains(Mode::HISTOGRAM) {
             let histograms =
@@ -224,48 +248,25 @@ impl<K: Kernel, S: Storage> Sampler<K, S> {
                 Some(false) => cpu.lost.add(1),
                 None => cpu.filtered.add(1),
             }
-        } else if mode.contains(Mode::OVERWRITING) {
-            self.overwrite.get().inspect(|write| write(self, cpu, registers, flags));
-        } else if flags.has_missed_ticks() || !Pressure(&lane).skips() {
-            // A tick that stands for missed ones is never skipped: no neighbour could stand for it.
-            if Pressure(&lane).close_gap() {
-                return true;
-            }
-            self.meet_pressure(cpu, flags, Outcome::NO_ROOM);
+        } else {
+            return true;
         }
         false
     }
 
-    /// After a sample that was lost, or that left the ring at least half full.
+    /// Links the allow-lists.
+    #[inline(always)]
+    pub(crate) fn expect_filters(&self) {
+        self.admits.set(|sampler| tasks::is_sampled(&sampler.store, &sampler.kernel.task()));
+    }
+
     #[cold]
     #[inline(never)]
-    fn meet_pressure(&self, cpu: &Cpu, flags: Flags, outcome: Outcome) {
-        let lane = self.store.memory.lane_of(cpu);
-        let (settings, pressure) = (&self.store.settings, Pressure(&lane));
-        if outcome == Outcome::NO_ROOM {
-            let task = self.kernel.task();
-            if flags.is_for_task() && (task.id != 0 || task.idle) {
-                pressure
-                    .blame(&task, self.store.tasks().search_serial(task.id, &lane.cpu.task_slot));
-            }
-            return pressure.stall();
-        }
-        // One event, and no `keeps_oldest`, in a single comparison.
-        if settings.has_one_event.get() > settings.keeps_oldest.get() {
-            pressure.plan(outcome.0, settings.interval_us());
-        }
-        self.kernel.half_full();
+    fn consult(&self, cpu: &Cpu, flags: Flags, attempt: Attempt) -> Option<Place> {
+        let is_overwriting = self.store.settings.mode().contains(Mode::OVERWRITING);
+        let policy = if is_overwriting { &self.overwrite } else { &self.thin_out };
+        policy.get()?(self, cpu, flags, attempt)
     }
-}
-
-/// What became of a write: one of the constants, or the length of a sample that left the ring at
-/// least half full.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Outcome(usize);
-
-impl Outcome {
-    pub(super) const NO_ROOM: Self = Self(0);
-    const STORED: Self = Self(usize::MAX);
 }
 
 /// Adds one to a counter that calls on one CPU share whoever holds the gate, and gives the sum.

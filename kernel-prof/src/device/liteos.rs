@@ -31,7 +31,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         stored: Result<&mut Stored, Error>,
     ) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
-        let mut session = self.session()?;
+        let mut session = self.control()?;
         session.refuse_if_running().map_err(|_| Error::Invalid)?;
         let checked = stored.and_then(|stored| {
             settle_timer(self.kernel(), &mut stored.config);
@@ -69,7 +69,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
     /// A stop knows nothing of the background session, and prints a summary.
     pub(super) fn stop_as_liteos(&self) -> Result<(), Error> {
         let summary = {
-            let mut session = self.session()?;
+            let mut session = self.control()?;
             let is_running = self.store().settings.run().is_explicit();
             is_running.then(|| session.stop().map(|()| session.summary())).transpose()?
         };

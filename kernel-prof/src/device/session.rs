@@ -90,7 +90,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
     #[inline(never)]
     fn configure(&self, handle: &Handle, stored: Result<&Stored, Error>) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
-        let mut session = self.session()?;
+        let mut session = self.control()?;
         session.refuse_if_running()?;
         let stored = stored?;
         session.check(&stored.config().with_options(handle.options()))?;
@@ -106,13 +106,14 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         overwrites: bool,
     ) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
-        let mut session = self.overwriting_session()?;
+        let overwrites = overwrites || handle.options().contains(Options::OVERWRITE);
         let periods = self.kernel().periods();
         let default = Config::timed(DEFAULT_PERIOD_US.max(*periods.start()).min(*periods.end()));
         let config = settings.config().unwrap_or(default).with_options(handle.options());
         let keeps_oldest = matches!(handle.format(), Format::Astral | Format::LiteOs);
         let config = Config { keeps_oldest, ..config.section(id) };
-        match overwrites || handle.options().contains(Options::OVERWRITE) {
+        let mut session = self.control_for(&config, overwrites)?;
+        match overwrites {
             true => session.start_overwriting(&config)?,
             false => session.start(&config)?,
         }
@@ -125,7 +126,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
     pub(super) fn stop_if_tied_to(&self, handle: &Handle) -> Result<(), Error> {
         if handle.options().contains(Options::STOP_ON_CLOSE) {
             let settings = self.lock(&self.settings)?;
-            let mut session = self.session()?;
+            let mut session = self.control()?;
             if settings.tie == (handle.id, session.number()) {
                 session.stop()?;
             }

@@ -7,7 +7,7 @@ use crate::store::Storage;
 /// Writes the next record, if there is one. Samples of user code have none.
 pub(super) fn write<S: Storage>(queue: &mut Queue<'_, S>, out: &mut dyn FnMut(&[u8])) {
     let store = queue.store;
-    while let Some(item) = queue.next(None) {
+    while let Some(item) = queue.next() {
         match item {
             Item::Gap => {}
             Item::Section => queue.enter_section(),

@@ -42,7 +42,7 @@ impl LiteOs {
         out: &mut dyn FnMut(&[u8]),
     ) {
         let account = &queue.store.account;
-        while let Some(item) = queue.next(None) {
+        while let Some(item) = queue.next() {
             if matches!(item, Item::Section) {
                 queue.enter_section();
             }
@@ -84,8 +84,8 @@ impl LiteOs {
                 if record.is(Kind::Section) {
                     record.read_section(&mut section);
                     queued += if number == 0 { size_of::<SectionHeader>() } else { 0 };
-                } else if let Some((sample, stack)) =
-                    record.sample(number).filter(|_| record.is_sample())
+                } else if record.is_sample()
+                    && let Some((sample, stack)) = record.sample_and_stack(number)
                 {
                     write_sample(&sample, stack, &section, &mut |part| queued += part.len());
                 }

@@ -11,18 +11,41 @@ use crate::store::record::Missing;
 use crate::store::{Cpu, Loser, Storage};
 use crate::sync::Atomic;
 
+/// Who is told of losses: a frame, or nobody where the format has no word for them. It is a type,
+/// so that a kernel which only ever discards links no encoder.
+pub(super) trait Listener {
+    fn skipped(&mut self, _cpu: u64, _count: u64, _is_trailing: bool) {}
+    fn loss(&mut self, _loss: &Loss) {}
+}
+
+pub(super) struct Nobody;
+
+impl Listener for Nobody {}
+
+impl Listener for Frame<'_> {
+    #[inline(always)]
+    fn skipped(&mut self, cpu: u64, count: u64, is_trailing: bool) {
+        self.skipped(cpu, count, is_trailing);
+    }
+
+    #[inline(always)]
+    fn loss(&mut self, loss: &Loss) {
+        self.loss(loss);
+    }
+}
+
 /// Reports a gap that lies in a ring, as far as the end of an earlier stream has not.
 #[inline(always)]
 pub(super) fn report_gap(
     cursor: &mut Cursor,
-    frame: Option<&mut Frame<'_>>,
+    listener: &mut impl Listener,
     number: usize,
     cpu: &Cpu,
     missing: Missing,
     is_shared: bool,
 ) {
     if missing.lost.wrapping_sub(cpu.reported_lost.get()) as isize > 0 {
-        Reporter { cursor, frame, number }.no_room(cpu, missing, is_shared);
+        Reporter { cursor, listener, number }.no_room(cpu, missing, is_shared);
     }
 }
 
@@ -31,9 +54,9 @@ pub(super) fn report_gap(
 pub(super) fn settle<K: Kernel, S: Storage>(
     kernel: &K,
     queue: &mut Queue<'_, S>,
-    frame: Option<&mut Frame<'_>>,
+    listener: &mut impl Listener,
 ) -> Totals {
-    let reporter = &mut Reporter { cursor: queue.cursor, frame, number: 0 };
+    let reporter = &mut Reporter { cursor: queue.cursor, listener, number: 0 };
     let strays = queue.store.settings.strays.get();
     let reported = core::mem::replace(&mut reporter.cursor.reported_strays, strays);
     reporter.lost(loss_cause::UNKNOWN_CPU, strays.wrapping_sub(reported), None);
@@ -48,14 +71,14 @@ pub(super) fn settle<K: Kernel, S: Storage>(
     totals
 }
 
-struct Reporter<'a, 'b, 'c> {
+struct Reporter<'a, L> {
     cursor: &'a mut Cursor,
-    frame: Option<&'b mut Frame<'c>>,
+    listener: &'a mut L,
     /// The CPU's number.
     number: usize,
 }
 
-impl Reporter<'_, '_, '_> {
+impl<L: Listener> Reporter<'_, L> {
     /// Reports what a CPU has skipped and lost for want of room, up to its total in `missing`.
     #[inline(never)]
     fn no_room(&mut self, cpu: &Cpu, missing: Missing, is_shared: bool) {
@@ -63,8 +86,8 @@ impl Reporter<'_, '_, '_> {
         cpu.reported_lost.set(missing.lost);
         let skipped = missing.skipped.min(count);
         self.cursor.settled.lost = self.cursor.settled.lost.wrapping_add(skipped);
-        if let Some(frame) = self.frame.as_mut().filter(|_| skipped != 0) {
-            frame.skipped(self.number as u64, skipped as u64, !is_shared);
+        if skipped != 0 {
+            self.listener.skipped(self.number as u64, skipped as u64, !is_shared);
         }
         let mut left = count - skipped;
         for loser in &cpu.losers {
@@ -78,16 +101,17 @@ impl Reporter<'_, '_, '_> {
         self.lost(loss_cause::NO_ROOM, left, None);
     }
 
-    #[inline(never)]
     fn lost(&mut self, cause: u8, count: usize, loser: Option<&Loser>) {
         self.cursor.settled.lost = self.cursor.settled.lost.wrapping_add(count);
-        let Some(frame) = self.frame.as_mut().filter(|_| count != 0) else { return };
+        if count == 0 {
+            return;
+        }
         let (flags, task, serial) = match loser.map(|loser| (loser.id.get(), loser.serial.get())) {
             Some((id, Loser::IDLE)) => (loss_flag::HAS_TASK | loss_flag::IDLE, id, 0),
             Some((id, serial)) => (loss_flag::HAS_TASK, id, serial as u64),
             None => (0, 0, 0),
         };
         let (cpu, count) = (self.number as u64, count as u64);
-        frame.loss(&Loss { cpu, cause: cause.into(), count, flags, task, serial });
+        self.listener.loss(&Loss { cpu, cause: cause.into(), count, flags, task, serial });
     }
 }

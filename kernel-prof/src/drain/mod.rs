@@ -86,9 +86,8 @@ impl<K: Kernel, S: Storage> Outlet<K, S> {
 
     /// Has everything that is unread now counted as drained. For the holder of the control lock.
     pub(crate) fn discard(&self, kernel: &K, store: &Store<S>) {
-        store.tasks().forget_ended();
         // First, since what other CPUs store from now on is kept, and must count as hits.
-        account::restart_hits(kernel, store);
+        start_afresh(kernel, store);
         store.lanes().for_each(|(_, lane)| lane.cpu.drain_until.set(lane.cpu.stored.get()));
         self.requests[END_STREAM].take();
         self.requests[DISCARD].set(|drain| drain.discard());
@@ -112,6 +111,13 @@ impl<K: Kernel, S: Storage> Outlet<K, S> {
             reader.stream.demand_key_frame();
         }
     }
+}
+
+/// What a discard does at once, whoever is reading.
+#[inline(always)]
+fn start_afresh<K: Kernel, S: Storage>(kernel: &K, store: &Store<S>) {
+    store.tasks().forget_ended();
+    account::restart_hits(kernel, store);
 }
 
 /// The reader.
@@ -224,26 +230,51 @@ impl<K: Kernel, S: Storage> Drain<'_, K, S> {
         self.reader.cursor.discards
     }
 
-    /// Takes out what control has marked, and leaves no old loss for the next stream to report.
+    /// Takes out what control has marked.
     fn discard(&mut self) {
+        self.discard_by(|queue| {
+            queue.bound();
+            queue
+                .store
+                .lanes()
+                .for_each(|(_, lane)| lane.cpu.until.set(lane.cpu.drain_until.get()));
+            while let Some(item) = queue.next() {
+                match item {
+                    Item::Sample(sample) => queue.pop(&sample),
+                    Item::Section => queue.enter_section(),
+                    Item::Gap => {}
+                }
+            }
+        });
+    }
+
+    /// Discards all that is unread, and with it what control has asked for. For the holder of the
+    /// control lock, while no sample can be taken: that spares it the walk through the records.
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        start_afresh(self.kernel, self.store);
+        self.outlet.requests.iter().for_each(Hook::clear);
+        self.discard_by(|queue| {
+            for (_, lane) in queue.store.lanes() {
+                queue.take_in_hand(lane.cpu.buffered());
+                lane.clear();
+            }
+        });
+    }
+
+    /// Counts what `empty` takes out as drained, and leaves no old loss for the next stream.
+    #[inline(always)]
+    fn discard_by(&mut self, empty: impl FnOnce(&mut Queue<'_, S>)) {
         let (kernel, store) = (self.kernel, self.store);
         let queue = &mut self.queue();
         // What the device holds, it settles itself: a reader may be half-way through it.
         let staged = core::mem::take(&mut queue.cursor.in_hand);
-        queue.bound();
-        store.lanes().for_each(|(_, lane)| lane.cpu.until.set(lane.cpu.drain_until.get()));
-        while let Some(item) = queue.next(None) {
-            match item {
-                Item::Sample(sample) => queue.pop(&sample),
-                Item::Section => queue.enter_section(),
-                Item::Gap => {}
-            }
-        }
+        empty(queue);
         bins::take(kernel, queue, &mut 0, |_, _, _| true);
         trace::take(kernel, queue, None, 0, true);
         queue.hand_over(&store.account.drained);
         queue.cursor.in_hand = staged;
-        losses::settle(kernel, queue, None);
+        losses::settle(kernel, queue, &mut losses::Nobody);
         queue.cursor.discards = queue.cursor.discards.wrapping_add(1);
         self.restart();
     }

@@ -2,11 +2,11 @@
 
 use heapless::Vec;
 
-use super::losses;
+use super::losses::{self, Listener, Nobody};
 use crate::format::sample::Sample;
-use crate::format::{Frame, MAX_SEGMENTS, Segment};
+use crate::format::{MAX_SEGMENTS, Segment};
 use crate::store::record::{Kind, Record};
-use crate::store::{Cpu, Ring, Section, Storage, Store};
+use crate::store::{Cpu, Lane, Section, Storage, Store};
 use crate::sync::Word;
 
 /// The most samples from one ring in a row, so that a busy CPU cannot starve the others.
@@ -19,7 +19,8 @@ pub(super) struct Cursor {
     pub(super) is_bounded: bool,
     /// The session was seen running, so its stop must end a stream even if the rings are empty.
     pub(super) owes_end: bool,
-    cpu: usize,
+    /// The one whose turn it is.
+    pub(super) cpu: usize,
     turn: usize,
     /// Taken from a ring or a histogram, and not yet in the store's account.
     pub(super) in_hand: usize,
@@ -68,28 +69,11 @@ pub(super) struct Queued<'a> {
 
 /// Samples that follow one another in a ring.
 pub(super) struct Row<'a> {
-    pub(super) cpu: &'a Cpu,
-    ring: Ring<'a>,
-    number: usize,
-    /// Where the last one that was looked at ends.
-    pub(super) position: usize,
-    pub(super) left: usize,
-}
-
-impl<'a> Row<'a> {
-    /// In line, its results would not fit a small machine's registers, and be copied twice.
-    #[cfg_attr(target_pointer_width = "64", inline(always))]
-    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
-    pub(super) fn next(&mut self) -> Option<Queued<'a>> {
-        let left = self.left.checked_sub(1)?;
-        let (start, words) = self.ring.record_at(self.position)?;
-        if !Record(words).is_sample() {
-            return None;
-        }
-        let (sample, stack) = Record(words).sample(self.number)?;
-        (self.position, self.left) = (start + words.len(), left);
-        Some(Queued { sample, stack, cpu: self.cpu, end: self.position })
-    }
+    pub(super) lane: Lane<'a>,
+    /// The CPU's.
+    pub(super) number: usize,
+    /// The most that may be taken out.
+    pub(super) most: usize,
 }
 
 /// A stack's segments, innermost first.
@@ -106,20 +90,19 @@ pub(super) struct Queue<'a, S> {
 }
 
 impl<'a, S: Storage> Queue<'a, S> {
-    /// The next item of the current section, from whichever ring has one. A gap is written to
-    /// `frame`.
+    /// The next item of the current section, from whichever ring has one.
     #[inline(always)]
-    pub(super) fn next(&mut self, frame: Option<&mut Frame<'_>>) -> Option<Item<Queued<'a>>> {
-        Some(match self.seek(frame)? {
-            Item::Sample(()) => Item::Sample(self.row(1)?.next()?),
+    pub(super) fn next(&mut self) -> Option<Item<Queued<'a>>> {
+        Some(match self.seek(&mut Nobody)? {
+            Item::Sample(()) => Item::Sample(self.oldest()?),
             Item::Gap => Item::Gap,
             Item::Section => Item::Section,
         })
     }
 
-    /// The same, but a sample is left for [`row`](Self::row).
+    /// The same, but a sample is left for [`row`](Self::row), and `listener` is told of a gap.
     #[inline(always)]
-    pub(super) fn seek(&mut self, mut frame: Option<&mut Frame<'_>>) -> Option<Item<()>> {
+    pub(super) fn seek(&mut self, listener: &mut impl Listener) -> Option<Item<()>> {
         let (memory, cursor) = (&self.store.memory, &mut *self.cursor);
         let mut at_section = 0;
         for tried in 0..memory.cpus() {
@@ -133,8 +116,8 @@ impl<'a, S: Storage> Queue<'a, S> {
             let (cpu, record, end) = (lane.cpu, Record(words), start + words.len());
             if !record.is_sample() {
                 if let Some(missing) = record.missing() {
-                    let (frame, is_shared) = (frame.as_deref_mut(), record.is(Kind::SharedGap));
-                    losses::report_gap(cursor, frame, number, cpu, missing, is_shared);
+                    let is_shared = record.is(Kind::SharedGap);
+                    losses::report_gap(cursor, listener, number, cpu, missing, is_shared);
                 }
                 if !record.is(Kind::Section) {
                     cpu.pop(end);
@@ -148,17 +131,25 @@ impl<'a, S: Storage> Queue<'a, S> {
         (at_section == memory.cpus()).then_some(Item::Section)
     }
 
-    /// Up to `most` samples, from the one that [`seek`](Self::seek) has found on.
+    /// The samples from the one that [`seek`](Self::seek) has found on.
     #[inline(always)]
-    pub(super) fn row(&self, most: usize) -> Option<Row<'a>> {
+    pub(super) fn row(&self) -> Option<Row<'a>> {
         let (memory, cursor) = (&self.store.memory, &*self.cursor);
         let (number, turn_left) = match memory.cpus() {
             1 => (0, usize::MAX),
             _ => (cursor.cpu, TURN.saturating_sub(cursor.turn)),
         };
         let lane = memory.lane(number)?;
-        let left = most.min(turn_left).min(cursor.allowance(lane.cpu));
-        Some(Row { cpu: lane.cpu, ring: lane.ring(), number, position: lane.cpu.tail.get(), left })
+        Some(Row { lane, number, most: turn_left.min(cursor.allowance(lane.cpu)) })
+    }
+
+    /// That one.
+    #[inline(always)]
+    pub(super) fn oldest(&self) -> Option<Queued<'a>> {
+        let Row { lane, number, .. } = self.row()?;
+        let (start, words) = lane.ring().peek()?;
+        let (sample, stack) = Record(words).sample_and_stack(number)?;
+        Some(Queued { sample, stack, cpu: lane.cpu, end: start + words.len() })
     }
 
     /// Takes a sample out. Those of a row go in order.
@@ -168,7 +159,7 @@ impl<'a, S: Storage> Queue<'a, S> {
     }
 
     /// The same, of the sample whose record ends there.
-    #[inline(always)]
+    #[inline]
     pub(super) fn pop_until(&mut self, cpu: &Cpu, end: usize) {
         cpu.pop(end);
         cpu.consumed.add(1);

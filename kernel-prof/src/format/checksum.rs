@@ -3,6 +3,8 @@
 //! The `crc` crate takes either 1 KiB of flash or 65 instructions a byte. A table for four bits at
 //! a time takes 64 bytes and 11 instructions.
 
+use core::ops::Range;
+
 /// How many bits one look at the table covers.
 const BITS: u32 = if cfg!(target_pointer_width = "64") { 8 } else { 4 };
 
@@ -36,9 +38,28 @@ impl Checksum {
     }
 
     pub fn of(bytes: &[u8]) -> u32 {
-        let mut checksum = Self::EMPTY;
-        bytes.iter().for_each(|&byte| checksum.add(byte));
-        checksum.value()
+        // SAFETY: it is a slice.
+        unsafe { Self::EMPTY.with(bytes.as_ptr_range()) }.value()
+    }
+
+    /// Goes on with these bytes. The reads are volatile, since they may be of running code.
+    ///
+    /// # Safety
+    /// They must be readable.
+    #[inline(never)]
+    pub(crate) unsafe fn with(mut self, Range { start: mut next, end }: Range<*const u8>) -> Self {
+        if next != end {
+            // Tested at the end, which a build for size would not arrange by itself.
+            loop {
+                // SAFETY: the caller's promise.
+                self.add(unsafe { next.read_volatile() });
+                next = next.wrapping_add(1);
+                if next == end {
+                    break;
+                }
+            }
+        }
+        self
     }
 
     #[inline(always)]

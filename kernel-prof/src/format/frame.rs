@@ -83,12 +83,11 @@ impl<'a> Frame<'a> {
     /// Brings the checksum up to date, which is quicker for a line than for each byte.
     #[inline(never)]
     fn sum(&mut self) {
-        let mut checksum = self.checksum;
-        while let Some(&byte) = self.line.chunk().get(self.summed) {
-            checksum.add(byte);
-            self.summed += 1;
+        let summed = core::mem::replace(&mut self.summed, self.line.length());
+        if let Some(rest) = self.line.chunk().get(summed..) {
+            // SAFETY: it is a slice.
+            self.checksum = unsafe { self.checksum.with(rest.as_ptr_range()) };
         }
-        self.checksum = checksum;
     }
 
     /// A byte that the checksum leaves out, as it does all that it has not yet passed.

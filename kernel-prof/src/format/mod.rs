@@ -17,8 +17,8 @@ pub mod trace;
 pub use checksum::{CRC, Checksum};
 pub use frame::{Form, Frame, Paused};
 pub use image::{ANCHOR_SYMBOL, anchor, as_linked};
+pub(crate) use paths::Path;
 pub use paths::PathSlot;
-pub(crate) use paths::have_one_path;
 pub use stack::{End, Marker, Segment, StackWord};
 
 pub const VERSION: u64 = 1;

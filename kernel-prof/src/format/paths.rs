@@ -3,9 +3,10 @@
 //! A stack's *path* is its markers and addresses, outermost first, without the innermost address.
 //! The encoder remembers only a hash of each path and of each of its prefixes.
 
+use super::sample::{NEW_MANY, NEW_SHIFT};
 use super::stack::{Marker, Segment, StackWord};
 use super::{Frame, PATH_SEED, hash_address, hash_marker, path_slot, unhash_address};
-use crate::sync::{Word, Word32};
+use crate::sync::Word32;
 
 /// An entry of the encoder's cache.
 #[derive(Default)]
@@ -40,64 +41,73 @@ fn is_cached(cache: &[PathSlot], hash: u64) -> bool {
     slot(cache, hash).is_some_and(|slot| slot.holds(hash))
 }
 
-/// Whether two stacks differ in no more than their innermost address.
-#[inline(always)]
-pub(crate) fn have_one_path(first: &[Word], second: &[Word]) -> bool {
-    if first.len() != second.len() || first.len() < 2 {
-        return false;
-    }
-    for index in 1..first.len() {
-        match (first.get(index), second.get(index)) {
-            (Some(first), Some(second)) if first.get() == second.get() => {}
-            _ => return false,
-        }
-    }
-    true
+/// A stack, and how much of its path the cache holds.
+pub(crate) struct Path<'a, W> {
+    prefix: Prefix,
+    stack: &'a [W],
+    cache: &'a [PathSlot],
+    /// The one in the header.
+    anchor: u64,
 }
 
 /// The longest prefix of a stack's path that the cache holds.
 #[derive(Clone, Copy)]
-pub(super) struct Prefix {
+struct Prefix {
     /// How many of the stack's words, the innermost included, lie inside it.
-    pub(super) inner_words: usize,
+    inner_words: usize,
     hash: u64,
 }
 
-impl Prefix {
+impl<'a, W: StackWord> Path<'a, W> {
     #[inline(always)]
-    pub(super) fn find<W: StackWord>(cache: &[PathSlot], stack: &[W]) -> Self {
-        if cache.is_empty() {
-            return Self { inner_words: stack.len(), hash: PATH_SEED };
+    pub(crate) fn find(cache: &'a [PathSlot], stack: &'a [W], anchor: u64) -> Self {
+        Self::with_hash(None, cache, stack, anchor)
+    }
+
+    /// `hash` is that of the last path that was written, if this is the same one.
+    #[inline(always)]
+    pub(crate) fn with_hash(
+        hash: Option<u64>,
+        cache: &'a [PathSlot],
+        stack: &'a [W],
+        anchor: u64,
+    ) -> Self {
+        let prefix = match hash {
+            _ if cache.is_empty() => Prefix { inner_words: stack.len(), hash: PATH_SEED },
+            Some(hash) => Prefix { inner_words: 1, hash },
+            None => longest_cached(cache, stack),
+        };
+        Self { prefix, stack, cache, anchor }
+    }
+
+    /// Writes the bytes that name the prefix and count the words inside it. `tag` is the first
+    /// one's top two bits.
+    #[inline(always)]
+    pub(super) fn write_opening(&self, frame: &mut Frame<'_>, tag: u8) {
+        let Self { prefix: Prefix { inner_words, hash }, stack, cache, .. } = *self;
+        let new_words = inner_words.saturating_sub(1);
+        // One more than its slot, or 0 if it is empty.
+        let reference =
+            if inner_words == stack.len() { 0 } else { path_slot(hash, cache.len()) + 1 };
+        frame.byte(tag | (new_words.min(NEW_MANY) << NEW_SHIFT | reference >> 8) as u8);
+        if !cache.is_empty() {
+            frame.byte(reference as u8);
         }
-        longest_cached(cache, stack)
-    }
-
-    /// A whole path that the cache holds under this hash.
-    #[inline(always)]
-    pub(super) fn whole(hash: u64) -> Self {
-        Self { inner_words: 1, hash }
-    }
-
-    /// One more than its slot, or 0 if it is empty.
-    #[inline(always)]
-    pub(super) fn reference<W>(&self, cache: &[PathSlot], stack: &[W]) -> usize {
-        if self.inner_words == stack.len() { 0 } else { path_slot(self.hash, cache.len()) + 1 }
+        if new_words >= NEW_MANY {
+            frame.word(new_words);
+        }
     }
 
     /// Writes what lies inside the prefix, and remembers each new prefix. Gives the path's hash.
     #[inline(always)]
-    pub(super) fn write_rest<W: StackWord>(
-        mut self,
-        frame: &mut Frame<'_>,
-        cache: &[PathSlot],
-        stack: &[W],
-        anchor: u64,
-    ) -> u64 {
-        if self.inner_words > 1 {
-            self.hash = self.write_path(frame, cache, stack, anchor);
-        }
+    pub(super) fn write_rest(self, frame: &mut Frame<'_>) -> u64 {
+        let Self { prefix, stack, cache, anchor } = self;
+        let hash = match prefix.inner_words {
+            0 | 1 => prefix.hash,
+            _ => prefix.write_path(frame, cache, stack, anchor),
+        };
         // The leaf is counted from the address outside it, unless its segment has no other.
-        let [leaf, outer, ..] = stack else { return self.hash };
+        let [leaf, outer, ..] = stack else { return hash };
         let is_alone = outer.value() >> 8 == 1 && has_lone_leaf(stack);
         let base = if is_alone {
             segment_base(Marker(outer.value() as u8), anchor)
@@ -105,13 +115,15 @@ impl Prefix {
             outer.value()
         };
         let step = W::signed(leaf.value().wrapping_sub(base));
-        let slot = slot(cache, self.hash);
+        let slot = slot(cache, hash);
         let guess = slot.map_or(0, |slot| slot.last_leaf.get() as i32);
         slot.inspect(|slot| slot.last_leaf.set(step as u32));
         W::write_signed(frame, step.wrapping_sub(guess.into()) as u64);
-        self.hash
+        hash
     }
+}
 
+impl Prefix {
     /// Grows to the whole path, and writes each word on the way. Gives its hash.
     #[inline(never)]
     fn write_path<W: StackWord>(

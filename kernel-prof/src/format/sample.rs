@@ -1,6 +1,6 @@
 //! Samples on the wire: each says only what differs from the one before.
 
-use super::paths::{PathSlot, Prefix};
+use super::paths::{Path, PathSlot};
 use super::stack::StackWord;
 use super::{Frame, change};
 
@@ -72,7 +72,6 @@ impl Encoder {
     }
 
     /// Writes a sample. `anchor` is the one in the header.
-    #[inline]
     pub fn write<W: StackWord>(
         &mut self,
         frame: &mut Frame<'_>,
@@ -81,54 +80,43 @@ impl Encoder {
         cache: &[PathSlot],
         anchor: u64,
     ) {
-        self.write_on(frame, sample, stack, None, cache, anchor);
-    }
-
-    /// The same, and gives the hash of the sample's path. `path` is that hash, if the last stack
-    /// that went through the cache had the same path.
-    #[inline(always)]
-    pub(crate) fn write_on<W: StackWord>(
-        &mut self,
-        frame: &mut Frame<'_>,
-        sample: &Sample,
-        stack: &[W],
-        path: Option<u64>,
-        cache: &[PathSlot],
-        anchor: u64,
-    ) -> u64 {
-        if sample.context != self.context {
-            self.context = sample.context;
-            frame.context(sample.context);
-        }
-        let is_same_cpu = sample.cpu.wrapping_add(1) == self.cpu_plus_one;
-        let has_changes = !is_same_cpu
+        let has_changes = sample.cpu.wrapping_add(1) != self.cpu_plus_one
             || sample.lateness != 0
             || (sample.task, sample.process) != (self.task, self.process)
             || (sample.serial, sample.event, sample.state) != (self.serial, self.event, self.state);
-
-        let prefix = match path {
-            Some(hash) => Prefix::whole(hash),
-            None => Prefix::find(cache, stack),
-        };
-        let new_words = prefix.inner_words.saturating_sub(1);
-        let reference = prefix.reference(cache, stack);
-        let counts = new_words.min(NEW_MANY) << NEW_SHIFT | reference >> 8;
-        frame.byte(TAG | bit(has_changes, HAS_CHANGES) | counts as u8);
-        if !cache.is_empty() {
-            frame.byte(reference as u8);
-        }
-        if new_words >= NEW_MANY {
-            frame.word(new_words);
-        }
-        if has_changes {
-            self.write_changes(frame, sample);
-        }
-        frame.signed(sample.time.map_or(0, |time| self.time_step(time, is_same_cpu)));
-        prefix.write_rest(frame, cache, stack, anchor)
+        let path = Path::find(cache, stack, anchor);
+        let changes = has_changes.then_some(|| Some(*sample));
+        self.write_parts(frame, sample.context, || sample.time, changes, path);
     }
 
+    /// The same for a caller that has cheaper ways to know the path, and that nothing but the time
+    /// and the stack differs from the last sample. Gives the path's hash.
+    #[inline(always)]
+    pub(crate) fn write_parts<W: StackWord>(
+        &mut self,
+        frame: &mut Frame<'_>,
+        context: u8,
+        time: impl FnOnce() -> Option<u64>,
+        changes: Option<impl FnOnce() -> Option<Sample>>,
+        path: Path<'_, W>,
+    ) -> u64 {
+        if context != self.context {
+            self.context = context;
+            frame.context(context);
+        }
+        path.write_opening(frame, TAG | bit(changes.is_some(), HAS_CHANGES));
+        let last_cpu = self.cpu_plus_one;
+        if let Some(sample) = changes {
+            self.write_changes(frame, sample);
+        }
+        frame.signed(time().map_or(0, |time| self.time_step(time, self.cpu_plus_one == last_cpu)));
+        path.write_rest(frame)
+    }
+
+    /// It makes the sample itself, which then takes stack only here.
     #[inline(never)]
-    fn write_changes(&mut self, frame: &mut Frame<'_>, sample: &Sample) {
+    fn write_changes(&mut self, frame: &mut Frame<'_>, sample: impl FnOnce() -> Option<Sample>) {
+        let Some(sample) = sample() else { return };
         // A process id and a serial mostly move in step with the task id.
         let task_step = sample.task.wrapping_sub(self.task);
         let process_step = sample.process.wrapping_sub(self.process).wrapping_sub(task_step);

@@ -1,8 +1,7 @@
 //! Trace events on the wire. Each is a tag, a step in time and mostly a subject, which is one byte:
 //! its place in a dictionary that both sides keep.
 
-use super::paths::{PathSlot, Prefix};
-use super::sample::{NEW_MANY, NEW_SHIFT};
+use super::paths::{Path, PathSlot};
 use super::stack::StackWord;
 use super::{Frame, kind};
 use crate::sync::{Wide, Word32};
@@ -196,16 +195,8 @@ impl Frame<'_> {
     /// The stack after a wait: a sample without its changes and its time, from the same cache.
     #[inline]
     pub fn stack<W: StackWord>(&mut self, stack: &[W], cache: &[PathSlot], anchor: u64) {
-        let prefix = Prefix::find(cache, stack);
-        let new_words = prefix.inner_words.saturating_sub(1);
-        let reference = prefix.reference(cache, stack);
-        self.byte((new_words.min(NEW_MANY) << NEW_SHIFT | reference >> 8) as u8);
-        if !cache.is_empty() {
-            self.byte(reference as u8);
-        }
-        if new_words >= NEW_MANY {
-            self.number(new_words as u64);
-        }
-        prefix.write_rest(self, cache, stack, anchor);
+        let path = Path::find(cache, stack, anchor);
+        path.write_opening(self, 0);
+        path.write_rest(self);
     }
 }

@@ -84,14 +84,11 @@ impl Window {
     }
 
     /// The checksum of some bytes that had the checksum `before`, and then of these.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn checksum(&self, before: u32) -> u32 {
-        let (first, mut checksum) = (self.start.wrapping_add(self.shift), Checksum::after(before));
-        for offset in 0..self.length {
-            // SAFETY: the offset is below the length, and the constructor's caller vouched for those.
-            checksum.add(unsafe { read(first.wrapping_add(offset)) });
-        }
-        checksum.value()
+        let first = self.place_of(self.start).cast::<u8>();
+        // SAFETY: the constructor's caller vouched for these bytes.
+        unsafe { Checksum::after(before).with(first..first.wrapping_add(self.length)) }.value()
     }
 
     /// # Safety

@@ -18,7 +18,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     /// As for [`start`](Self::start), and [`Error::Unsupported`] for a session that only counts,
     /// fills a histogram or is traced.
     pub fn start_overwriting(&self, config: &Config<'_>) -> Result<(), Error> {
-        self.overwriting_session()?.start_overwriting(config)
+        self.control_for(config, true)?.start_overwriting(config)
     }
 }
 

@@ -157,6 +157,11 @@ impl<'a> Config<'a> {
         config
     }
 
+    #[inline(always)]
+    pub(crate) const fn is_filtered(&self) -> bool {
+        self.tasks.len() + self.processes.len() != 0
+    }
+
     pub(crate) const fn with_flag(mut self, flag: u32) -> Self {
         self.section.flags |= flag;
         self

@@ -102,14 +102,31 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
     #[inline]
     pub(crate) fn start(&mut self, config: &Config<'_>) -> Result<(), Error> {
         let timer = self.check(config)?;
+        self.make_way()?;
+        self.begin(config, timer, false)
+    }
+
+    /// Leaves nothing armed and every gate free, so that we may stand in for each ring's producer.
+    #[inline]
+    fn make_way(&mut self) -> Result<(), Error> {
         self.end_background()?;
-        // With nothing armed and every gate free, we may stand in for each ring's producer.
-        if self.wait_for_samplers() != Wait::Free {
-            return Err(Error::Contended);
-        }
+        if self.wait_for_samplers() == Wait::Free { Ok(()) } else { Err(Error::Contended) }
+    }
+
+    /// Starts a session that has passed its check, and has its way.
+    #[inline]
+    fn begin(
+        &mut self,
+        config: &Config<'_>,
+        timer: Option<u32>,
+        overwrites: bool,
+    ) -> Result<(), Error> {
         let (section, settings) = (&config.section, &self.store.settings);
         let stores = !config.counts_only;
-        if stores && (section.has(HISTOGRAM) && self.has_unread_bins() || !self.has_room(section)) {
+        // A flight recorder would overwrite the mark of its start in some rings and not in others.
+        let is_marked = stores && !overwrites;
+        let lacks_bins = || section.has(HISTOGRAM) && self.has_unread_bins();
+        if is_marked && (lacks_bins() || !self.has_room(section)) {
             return Err(Error::NoRoom);
         }
 
@@ -119,16 +136,17 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         let own = unsafe { &mut *block.section.get() };
         let number = own.number.wrapping_add(1).max(1);
         own.set(section.words().iter().copied());
+        own.flags |= if overwrites { OVERWRITING } else { 0 };
         (own.number, self.control.counts_only) = (number, config.counts_only);
         self.control.started_at = self.kernel.now();
         settings.holds_background.set(section.has(BACKGROUND).into());
         if stores {
-            self.open_section();
+            self.open_section(is_marked);
         } else {
             settings.set_run(Run::Counting);
         }
         table::adopt_table(self.kernel, self.store);
-        self.arm(config, timer);
+        self.arm(config, timer, overwrites);
         Ok(())
     }
 
@@ -145,9 +163,9 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         self.store.lanes().all(|(_, lane)| lane.push_gap(Kind::Section, section.words(), false))
     }
 
-    /// Marks the section's start in every ring.
+    /// Tells readers of the section, and if it `is_marked` puts its start in every ring.
     #[inline]
-    fn open_section(&self) {
+    fn open_section(&self, is_marked: bool) {
         let (section, settings) = (self.section(), &self.store.settings);
         // Readers see these through the Release that pushes the record. If it came first, they
         // could take the new section for one that has already stopped.
@@ -155,16 +173,17 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
             settings.histogram_session.set(section.number);
         }
         settings.set_run(if section.has(BACKGROUND) { Run::Background } else { Run::Sampling });
-        for (_, lane) in self.store.lanes() {
-            // A flight recorder would overwrite it in some rings and not in others.
-            lane.push_gap(Kind::Section, section.words(), !section.has(OVERWRITING));
+        if is_marked {
+            for (_, lane) in self.store.lanes() {
+                lane.push_gap(Kind::Section, section.words(), true);
+            }
         }
         self.store.memory.block().confirm();
     }
 
     /// Hands the interrupt its settings, and starts the sources.
     #[inline]
-    fn arm(&self, config: &Config<'_>, timer: Option<u32>) {
+    fn arm(&self, config: &Config<'_>, timer: Option<u32>, overwrites: bool) {
         let (section, settings) = (&config.section, &self.store.settings);
         for (_, lane) in self.store.lanes() {
             lane.cpu.counts.iter().for_each(|count| count.set(0));
@@ -177,9 +196,9 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
         settings.set_interval(timer.unwrap_or(DEFAULT_PERIOD_US), section.has(FIXED_INTERVAL));
         let mut mode = Mode::empty();
         mode.set(Mode::COUNT_ONLY, config.counts_only);
-        mode.set(Mode::OVERWRITING, section.has(OVERWRITING));
+        mode.set(Mode::OVERWRITING, overwrites);
         mode.set(Mode::HISTOGRAM, section.has(HISTOGRAM));
-        mode.set(Mode::FILTERED, config.tasks.len() + config.processes.len() != 0);
+        mode.set(Mode::FILTERED, config.is_filtered());
         self.set_traced(if section.has(TRACED) { self.number() } else { 0 });
         settings.arm(mode, section.events());
         if timer.is_some() {

@@ -183,6 +183,14 @@ impl<'a> Lane<'a> {
         true
     }
 
+    /// Frees every record. For one who is both the consumer and the producer.
+    #[inline(always)]
+    pub(crate) fn clear(&self) {
+        self.cpu.pop(self.cpu.head.get());
+        self.cpu.consumed.set(self.cpu.stored.get());
+        self.cpu.gap.close();
+    }
+
     /// Makes the last `words` the workspace, if the ring can spare its end just now. Only while
     /// nothing is armed, and always with the same number.
     #[inline]

@@ -17,7 +17,7 @@ pub(crate) mod trace;
 pub(crate) use allowed::AllowLists;
 pub(crate) use cpu::{Cpu, Lane, Loser};
 pub use memory::{Memory, RawMemory, Sizes, Storage};
-pub(crate) use ring::{Place, Ring};
+pub(crate) use ring::Place;
 pub(crate) use section::{EventSpec, Section};
 use settings::Settings;
 use tasks::{Registry, Tasks};

@@ -178,6 +178,19 @@ pub(crate) struct Missing {
     pub(crate) skipped: usize,
 }
 
+/// Where the words begin that say whose a sample is.
+const OWNER: usize = 1 + Wide::WORDS;
+
+/// What two samples have in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Likeness {
+    None,
+    /// All but the time and the stack.
+    Owner,
+    /// All but the time and the innermost address.
+    Path,
+}
+
 /// A record in a ring.
 #[derive(Clone, Copy)]
 pub(crate) struct Record<'a>(pub(crate) &'a [Word]);
@@ -205,12 +218,64 @@ impl<'a> Record<'a> {
         Some(Missing { lost: lost.get(), skipped: first.get() >> PAYLOAD_SHIFT })
     }
 
-    /// A sample and its stack. Its time is in the clock's ticks.
+    /// Where a sample's stack begins.
     #[inline(always)]
-    pub(crate) fn sample(&self, cpu: usize) -> Option<(Sample, &'a [Word])> {
+    fn stack_start(head: usize) -> usize {
+        let process = if head & HAS_PROCESS != 0 { 2 * Wide::WORDS - 1 } else { 0 };
+        OWNER + process + if head & HAS_TASK != 0 { 2 } else { 0 }
+    }
+
+    /// A sample's [`Context`](crate::Context) by its number, its time in the clock's ticks, and its
+    /// stack.
+    #[inline(always)]
+    pub(crate) fn outline(&self) -> Option<(u8, &'a Wide, &'a [Word])> {
         let mut fields = Fields(self.0);
         let head = fields.next::<1>()?[0].get();
         let activity = head >> ACTIVITY_SHIFT & 3;
+        let context = if activity == IDLE { 0 } else { activity as u8 };
+        Some((context, fields.wide()?, self.0.get(Self::stack_start(head)..)?))
+    }
+
+    /// How much a sample has in common with the one before it.
+    #[cfg_attr(target_pointer_width = "64", inline(always))]
+    #[cfg_attr(not(target_pointer_width = "64"), inline(never))]
+    pub(crate) fn likeness(self, last: Self) -> Likeness {
+        let ([head, ..], [last_head, ..]) = (self.0, last.0) else { return Likeness::None };
+        // Lateness is told of for each sample that has it.
+        let differences = head.get() ^ (last_head.get() % (1 << LATENESS_SHIFT));
+        if differences > LENGTH_MASK {
+            return Likeness::None;
+        }
+        let leaf = Self::stack_start(head.get());
+        if !self.agrees(last, OWNER, leaf) {
+            Likeness::None
+        } else if differences == 0 && self.agrees(last, leaf + 1, self.0.len()) {
+            Likeness::Path
+        } else {
+            Likeness::Owner
+        }
+    }
+
+    /// Whether two records have the same words from `start` up to `end`.
+    #[inline(always)]
+    fn agrees(self, other: Self, mut start: usize, end: usize) -> bool {
+        let (Some(own), Some(other)) = (self.0.get(..end), other.0.get(..end)) else {
+            return false;
+        };
+        while let (Some(own), Some(other)) = (own.get(start), other.get(start)) {
+            if own.get() != other.get() {
+                return false;
+            }
+            start += 1;
+        }
+        true
+    }
+
+    /// All of a sample but its stack. Its time is in the clock's ticks.
+    #[inline(always)]
+    pub(crate) fn sample(&self, cpu: usize) -> Option<Sample> {
+        let mut fields = Fields(self.0);
+        let head = fields.next::<1>()?[0].get();
         let mut sample = Sample {
             time: Some(fields.wide()?.get()),
             cpu: cpu as u32,
@@ -219,7 +284,7 @@ impl<'a> Record<'a> {
             state: if head & MASKED != 0 { change::MASKED } else { 0 },
             ..Sample::default()
         };
-        match activity {
+        match head >> ACTIVITY_SHIFT & 3 {
             IDLE => sample.state |= change::IDLE,
             context => sample.context = context as u8,
         }
@@ -233,7 +298,13 @@ impl<'a> Record<'a> {
                 sample.process = fields.wide()?.get();
             }
         }
-        Some((sample, fields.0))
+        Some(sample)
+    }
+
+    /// Both.
+    #[inline(always)]
+    pub(crate) fn sample_and_stack(&self, cpu: usize) -> Option<(Sample, &'a [Word])> {
+        Some((self.sample(cpu)?, self.outline()?.2))
     }
 
     #[inline(always)]

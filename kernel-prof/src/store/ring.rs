@@ -43,17 +43,17 @@ impl<'a, C: Atomic<usize>> Ring<'a, C> {
         Some((start, self.words.get(..end)?.get(start..)?))
     }
 
-    /// The head if it has `wanted` free words, or else the place with the most; where they start,
-    /// and how many they are. For a producer that also moves the tail, so Relaxed.
+    /// The head if it has `wanted` free words, or else the place with the most; and how many it
+    /// has. For a producer that also moves the tail, so Relaxed.
     #[inline]
-    pub(crate) fn best_room(&self, wanted: usize) -> (Place, usize, usize) {
+    pub(crate) fn best_room(&self, wanted: usize) -> (Place, usize) {
         let (head, tail) = (self.head.load(Relaxed), self.tail.load(Relaxed));
         let at_head = if head < tail { tail - 1 } else { self.words.len() }.saturating_sub(head);
         let at_start = if head < tail { 0 } else { tail.saturating_sub(1) };
         if at_head >= wanted.min(at_start) {
-            (Place::Head, head, at_head)
+            (Place::Head, at_head)
         } else {
-            (Place::Start, 0, at_start)
+            (Place::Start, at_start)
         }
     }
 
@@ -94,6 +94,12 @@ impl<'a, C: Atomic<usize>> Ring<'a, C> {
     pub(crate) fn pop(&self, position: usize) {
         // Release: pairs with the Acquire in `room`.
         self.tail.store(position, Release);
+    }
+
+    /// Whether it is less than half full.
+    #[inline(always)]
+    pub(crate) fn is_roomy(&self) -> bool {
+        self.used() < self.words.len() / 2
     }
 
     /// How many words are taken. Relaxed, because it only guides decisions.

@@ -69,7 +69,9 @@ pub(crate) unsafe fn capture<'a, K: Kernel>(
     out: &'a [Word],
 ) -> Option<usize> {
     let left = match kernel.unwind_table() {
-        None if !K::IS_DYNAMIC => Walker::new(kernel, registers, out).run::<false>(None),
+        None if !K::IS_DYNAMIC => {
+            Walker::new(kernel, registers, out).run(|walker| walker.step::<false>(None, false))
+        }
         None => walk_on_stack(kernel, None, registers, out),
         // SAFETY: the caller's promise.
         Some(table) => match unsafe { guide.open(table) } {
@@ -77,37 +79,42 @@ pub(crate) unsafe fn capture<'a, K: Kernel>(
                 let walker = workspace.walker.write(Walker::new(kernel, registers, out));
                 // SAFETY: `open` has made the map, of this very table.
                 let map = unsafe { workspace.map.assume_init_mut() };
-                walker.take_plain_stack(map).or_else(
+                walker.run(
                     #[inline(always)]
-                    || walker.run_apart(Some(map)),
+                    |walker| walker.stride(map),
                 )
             }
-            None => walk_without_workspace(kernel, guide.if_good(table), registers, out),
+            None => walk_on_stack(kernel, Some(guide.if_good(table)), registers, out),
         },
     };
     left.map(|left| out.len() - left)
 }
 
+/// For a kernel with no table, or no room for a workspace. It remembers nothing.
 #[inline(never)]
-fn walk_without_workspace<K: Kernel>(kernel: &K, table: &[u8], registers: &Registers, out: &[Word]) -> Option<usize> {
-    let (mut map, cache) = (MaybeUninit::uninit(), [const { Word::new(0) }; LEAST_WORDS]);
-    walk_on_stack(kernel, Some(Map::make(&mut map, table, &cache)), registers, out)
-}
-
-#[inline(never)]
-fn walk_on_stack<'a, K: Kernel>(
-    kernel: &'a K,
-    map: Option<&mut Option<Map<'a>>>,
+fn walk_on_stack<K: Kernel>(
+    kernel: &K,
+    table: Option<&[u8]>,
     registers: &Registers,
-    out: &'a [Word],
+    out: &[Word],
 ) -> Option<usize> {
-    Walker::new(kernel, registers, out).run_apart(map)
+    let (mut map, cache) = (MaybeUninit::uninit(), [const { Word::new(0) }; LEAST_WORDS]);
+    let mut map = table.map(|table| Map::make(&mut map, table, &cache));
+    Walker::new(kernel, registers, out).run(|walker| walker.step_apart(map.as_deref_mut(), false))
 }
 
 /// The frame pointer of the code that a handler with the frame pointer `fp` interrupted.
 #[inline]
 pub(crate) fn frame_pointer_behind<K: Kernel>(kernel: &K, fp: usize) -> Option<usize> {
     Stack::new(kernel, Space::Kernel).any_word(fp.wrapping_sub(K::ARCH.record_offset()))
+}
+
+/// Where a step has left a walk.
+#[derive(Clone, Copy)]
+enum Step {
+    More,
+    Done,
+    NoRoom,
 }
 
 /// A walk under way. Its steps share this one place, which keeps the interrupt's stack small.
@@ -152,81 +159,94 @@ impl<'a, K: Kernel> Walker<'a, K> {
         }
     }
 
-    /// The usual stack is one segment of plain frames. With any other, [`run`](Self::run) goes on
-    /// from where this has stopped.
+    /// Takes steps until every segment is stored, and says how many words are left.
     #[inline(always)]
-    fn take_plain_stack(&mut self, map: &mut Option<Map<'a>>) -> Option<usize> {
-        let is_alone = !self.registers.user && !self.stack.kernel.may_have_interrupted();
-        if !is_alone || !self.take_plain_frames(map.as_mut()?) {
-            return None;
+    fn run(&mut self, mut step: impl FnMut(&mut Self) -> Step) -> Option<usize> {
+        loop {
+            match step(self) {
+                Step::More => {}
+                Step::Done => return Some(self.out.len()),
+                Step::NoRoom => return None,
+            }
         }
-        let [trailer, rest @ ..] = self.out.get(self.used..)? else { return None };
-        trailer.set(Marker(Marker::BY_TABLE).with_end(End::Complete).trailer(self.used));
-        Some(rest.len())
+    }
+
+    /// Takes all plain frames and then one step. The usual stack has nothing but those frames.
+    /// Neither part calls the other, so they do not take stack at once.
+    #[inline(always)]
+    fn stride(&mut self, map: &mut Option<Map<'a>>) -> Step {
+        let is_complete = match map {
+            Some(map) if !self.registers.user => self.take_plain_frames(map),
+            _ => false,
+        };
+        let is_usual = is_complete
+            && !self.stack.kernel.may_have_interrupted()
+            && !self.registers.has(Registers::FROM_CALLER);
+        if !is_usual {
+            return self.step_apart(Some(map), is_complete);
+        }
+        self.close(Marker(Marker::BY_TABLE).with_end(End::Complete));
+        Step::Done
     }
 
     #[inline(never)]
-    fn run_apart(&mut self, map: Option<&mut Option<Map<'a>>>) -> Option<usize> {
-        self.run::<true>(map)
+    fn step_apart(&mut self, map: Option<&mut Option<Map<'a>>>, is_complete: bool) -> Step {
+        self.step::<true>(map, is_complete)
     }
 
-    /// Stores every segment, and says how many words are left. There is a `map` if the kernel has
-    /// a table.
+    /// Takes a frame by table, or a whole segment by frame pointers, and closes a segment that ends
+    /// there or `is_complete` already. There is a `map` if the kernel has a table.
     #[inline(always)]
-    fn run<const HAS_BOTH_WALKERS: bool>(
-        &mut self,
-        mut map: Option<&mut Option<Map<'a>>>,
-    ) -> Option<usize> {
-        loop {
-            let marker = self.segment::<HAS_BOTH_WALKERS>(map.as_deref_mut())?;
-            if !self.has_crossed && self.outer.is_none() {
-                self.close(marker);
-                break;
-            }
-            if !self.go_outward(marker) {
-                break;
-            }
-        }
-        Some(self.out.len())
-    }
-
-    /// Stores one segment but for its trailer. `None` if it does not fit.
-    #[inline(always)]
-    fn segment<const HAS_BOTH_WALKERS: bool>(
+    fn step<const HAS_BOTH_WALKERS: bool>(
         &mut self,
         map: Option<&mut Option<Map<'a>>>,
-    ) -> Option<Marker> {
-        let (kernel, is_user) = (self.stack.kernel, self.registers.user);
-        self.outer = if is_user { None } else { kernel.interrupted(self.level.into()) };
-        let (_trailer, room) = self.out.split_last()?;
+        is_complete: bool,
+    ) -> Step {
+        self.find_outer();
+        let [room @ .., _trailer] = self.out else { return Step::NoRoom };
         let from_caller = self.registers.has(Registers::FROM_CALLER);
-        let mut marker;
-        if let Some(map) = map.filter(|_| !is_user) {
+        let marker = if let Some(map) = map.filter(|_| !self.registers.user) {
             if self.is_at_leaf {
-                room.first()?.set(self.registers.pc);
+                let Some(first) = room.first() else { return Step::NoRoom };
+                first.set(self.registers.pc);
             }
             let end = match map {
-                Some(map) => self.follow_table(map),
+                _ if is_complete => End::Complete,
+                Some(map) => match self.take_frame(map) {
+                    Ok(()) => return Step::More,
+                    Err(end) => end,
+                },
                 None => {
                     self.used = usize::from(!from_caller);
                     End::StaleTable
                 }
             };
-            marker = Marker(Marker::BY_TABLE | end as u8);
-            if end == End::DepthLimit && self.used < self.frames_left {
-                return None;
-            }
+            let fits = end != End::DepthLimit || self.used >= self.frames_left;
+            fits.then_some(Marker(Marker::BY_TABLE | end as u8))
         } else if HAS_BOTH_WALKERS {
-            marker = self.follow_frame_pointers_apart(room)?;
+            self.follow_frame_pointers_apart(room)
         } else {
-            marker = self.follow_frame_pointers(room)?;
-        }
+            self.follow_frame_pointers(room)
+        };
+        let Some(mut marker) = marker else { return Step::NoRoom };
         if from_caller {
             // With no caller to start at, our own pc stands in.
             marker.0 |= if self.used == 0 { 0 } else { Marker::STARTS_AT_RETURN };
             self.used = self.used.max(1);
         }
-        Some(marker)
+        if !self.has_crossed && self.outer.is_none() {
+            self.close(marker);
+            return Step::Done;
+        }
+        if self.go_outward(marker) { Step::More } else { Step::Done }
+    }
+
+    #[inline]
+    fn find_outer(&mut self) {
+        self.outer = match self.registers.user {
+            true => None,
+            false => self.stack.kernel.interrupted(self.level.into()),
+        };
     }
 
     /// Where both walkers are linked, the one that is not used should take no stack.

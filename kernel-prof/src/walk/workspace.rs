@@ -73,6 +73,7 @@ impl<'a> Guide<'a> {
     /// # Safety
     /// Nothing else may use the words meanwhile, nor write them between two walks.
     #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "the words are atomics, and the caller's alone")]
     pub(super) unsafe fn open<K: Kernel>(
         &self,
         table: &'a [u8],

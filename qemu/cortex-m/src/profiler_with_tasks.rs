@@ -58,7 +58,7 @@ cortex_m_entry!(SysTick => |registers| {
 });
 
 pub fn name_tasks() {
-    for (interrupt, name) in TASKS {
+    for &(interrupt, name) in &TASKS {
         PROFILER.task_created(Task::new(interrupt as u64), None);
         PROFILER.task_named(Task::new(interrupt as u64), name.as_bytes());
     }

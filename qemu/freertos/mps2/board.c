@@ -53,6 +53,10 @@ void doorbell_ring(void) {
 }
 
 void reset(void) {
+#ifdef __ARM_FP
+    enum { CPACR = 0xE000ED88 };
+    REGISTER(CPACR) = 15 << 20;
+#endif
     for (volatile uint32_t *from = data_image, *to = data_start; to < data_end;) *to++ = *from++;
     for (volatile uint32_t *word = bss_start; word < bss_end;) *word++ = 0;
     REGISTER(CONSOLE + UART_DIVIDER) = REGISTER(LINE + UART_DIVIDER) = 16;

@@ -1,10 +1,12 @@
 //! The profiler's memory, read from outside: against what the pump sends, and with garbage in it.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use kernel_prof::format::memory::{Block, CHECKED_WORDS, MAGIC, hash};
 use kernel_prof::{Config, Kernel, Mapping, Memory, Profiler, RawMemory, Remains, Sizes};
 use kernel_prof::{Space, Task, Window};
+use prof_user::decode::memory;
 use proptest::prelude::*;
 use simulator::{Scene, Sim, WORD};
 
@@ -174,6 +176,9 @@ proptest! {
         let mut dump = Target::busy(true, 150).dump();
         let whole = Decoded::of_dump(&dump).unwrap();
         let at = place.index(block_in(&dump) + size_of::<Block>());
+        let found = memory::find(&memory::Space::of_file(&dump).unwrap()).unwrap()[0];
+        let touches = |state: Range<u64>| state.start < (at + garbage.len()) as u64 && state.end > at as u64;
+        let touches_state = found.cpus().any(|cpu| touches(found.state(cpu)));
         dump[at..].iter_mut().zip(&garbage).for_each(|(byte, garbage)| *byte = *garbage);
         if let Ok(left) = Decoded::of_dump(&dump) {
             let mut truth = whole.samples.iter();
@@ -182,7 +187,7 @@ proptest! {
             prop_assert!(missing <= 1 || !left.damage.is_empty());
             // Only garbage in a CPU's state or in the block costs more than it covers.
             let is_in_ring = left.damage.iter().all(|it| it.cause.starts_with("a part of"));
-            prop_assert!(!is_in_ring || missing <= 2 + garbage.len() / (4 * WORD) || at % (block_in(&dump) / 2) < 64 * WORD);
+            prop_assert!(!is_in_ring || missing <= 2 + garbage.len() / (4 * WORD) || touches_state);
         }
     }
 
@@ -221,7 +226,7 @@ fn the_next_boot_sends_what_is_left_and_a_lost_frame_costs_only_its_samples() {
     let (mut binary, mut lines) = (Vec::new(), Vec::new());
     remains.send(|bytes| binary.extend_from_slice(bytes));
     remains.send_text(|line| lines.push(format!("{line}\r\n")));
-    assert!(!prof_user::decode::memory::appears_in(&binary));
+    assert!(!memory::appears_in(&binary));
 
     let next = crate::started();
     Scene::kernel(&[0x2000]).tick(&next);

@@ -75,6 +75,8 @@ pub(super) struct Stream {
     pass: Pass,
     identity: Identity,
     last_frame_at: u64,
+    /// The hash of the last sample's path.
+    last_path: u64,
     encoder: Encoder,
 }
 
@@ -239,7 +241,7 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
     /// so the two do not take stack at once.
     #[inline(never)]
     fn write_up_to_row(&mut self, frame: &mut Frame<'_>, is_ending: bool) -> Next {
-        let is_at_section = match self.queue.seek(Some(frame)) {
+        let is_at_section = match self.queue.seek(frame) {
             Some(Item::Sample(())) => return Next::Row,
             Some(Item::Gap) => return Next::More,
             Some(Item::Section) => true,
@@ -299,7 +301,7 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
 
     #[inline(never)]
     fn write_end(&mut self, frame: &mut Frame<'_>) {
-        let totals = losses::settle(self.kernel, &mut self.queue, Some(frame));
+        let totals = losses::settle(self.kernel, &mut self.queue, frame);
         let (stream, before) = (self.so_far(), &self.stream.before);
         // From the count of its own that each CPU keeps, less what is not this stream's.
         let others = totals.kept.wrapping_sub(stream.taken_out);

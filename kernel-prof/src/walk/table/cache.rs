@@ -31,6 +31,8 @@ const KNOWN_BITS: u32 = SIZE_SHIFT + SIZE_BITS;
 pub(super) struct Known(usize);
 
 impl Known {
+    pub(super) const NOTHING: Self = Self(0);
+
     #[inline(always)]
     pub(super) fn new(found: Found, rule: Option<&Rule>, word_size: usize) -> Self {
         if let Some(rule) = rule {
@@ -89,7 +91,7 @@ impl Known {
 
     #[inline(always)]
     pub(super) fn pc_below(self) -> usize {
-        (self.0 >> PC_SHIFT) % (1 << PC_BITS) + 1
+        (self.0 % (1 << SIZE_SHIFT) >> PC_SHIFT) + 1
     }
 
     /// 0 if the frame pointer is in its register.
@@ -99,8 +101,8 @@ impl Known {
     }
 }
 
-/// A cache has at least 2 to the power of this many sets. So many bits of an address follow from
-/// its set, and are left out of its entry.
+/// A cache has at least 2 to the power of this many sets. On a 32-bit target so many bits of an
+/// address follow from its set, and are left out of its entry.
 const SET_BITS: u32 = 2;
 pub(in crate::walk) const LEAST_WORDS: usize = 2 << SET_BITS;
 
@@ -124,11 +126,13 @@ impl<'a> Cache<'a> {
 
     #[inline(always)]
     pub(super) fn place(self, address: usize, arch: Arch) -> Place<'a> {
-        let key = address.wrapping_sub(self.origin) as isize
-            >> arch.instruction_alignment().trailing_zeros();
+        let distance = address.wrapping_sub(self.origin) as isize;
+        let key = distance >> arch.instruction_alignment().trailing_zeros();
+        // A wide entry has room for the whole key. Its set then need not follow from the lowest
+        // bits, in which calls from aligned functions often agree.
+        let (set, tag) = if IS_WIDE { (distance >> 3, key) } else { (key, key >> SET_BITS) };
         // SAFETY: the cache is not empty, so the mask is below its length.
-        let set = unsafe { self.sets.get_unchecked(key as usize & (self.sets.len() - 1)) };
-        Place { set, tag: key >> SET_BITS }
+        Place { set: unsafe { self.sets.get_unchecked(set as usize & (self.sets.len() - 1)) }, tag }
     }
 }
 

@@ -1,9 +1,9 @@
-//! The walk by table, a frame at a time. Every read of the table and of the stack is checked, so that no table,
-//! however damaged, can make it fault.
+//! The walk by table, a frame at a time. Every read of the table and of the stack is checked, so
+//! that no table, however damaged, can make it fault.
 
 use super::cache::Known;
 use super::lookup::Found;
-use super::{Map, after};
+use super::{Map, Purpose};
 use crate::arch::cortex_m::is_exception_return;
 use crate::format::End;
 use crate::format::table::Rule;
@@ -16,26 +16,13 @@ fn below<K: Kernel>(cfa: usize, words: u16) -> usize {
 }
 
 impl<'a, K: Kernel> Walker<'a, K> {
-    /// Stores addresses until the stack ends, reaches a trap, or has no more room.
-    #[inline(always)]
-    pub(in crate::walk) fn follow_table(&mut self, map: &mut Map<'a>) -> End {
-        loop {
-            if self.take_plain_frames(map) {
-                return End::Complete;
-            }
-            if let Err(end) = self.take_frame(map) {
-                return end;
-            }
-        }
-    }
-
     /// Stores and leaves one frame of any kind.
     #[inline(always)]
-    fn take_frame(&mut self, map: &mut Map<'a>) -> Result<(), End> {
+    pub(in crate::walk) fn take_frame(&mut self, map: &mut Map<'a>) -> Result<(), End> {
         let is_leaf = core::mem::take(&mut self.is_at_leaf);
         let rule = match is_leaf {
             true => {
-                let (_, found) = map.learn::<K>(after::<K>(self.registers.pc), false);
+                let (_, found) = map.learn::<K>(self.registers.pc, Purpose::Instruction);
                 map.index.rule(found).unwrap_or(&Rule::NONE)
             }
             false => self.rule_of_call(map)?,
@@ -59,7 +46,7 @@ impl<'a, K: Kernel> Walker<'a, K> {
         let found = match map.cache.place(pc, K::ARCH).get().and_then(Known::found) {
             Some(found) => found,
             None => {
-                let (known, found) = map.learn::<K>(pc, false);
+                let (known, found) = map.learn::<K>(pc, Purpose::Return);
                 known.found().unwrap_or(found)
             }
         };
@@ -154,7 +141,7 @@ impl<'a, K: Kernel> Walker<'a, K> {
             return End::Complete;
         }
         let Registers { pc, sp, .. } = self.registers;
-        if is_found && map.learn::<K>(after::<K>(pc), false).1 != Found::UNCOVERED {
+        if is_found && map.learn::<K>(pc, Purpose::Instruction).1 != Found::UNCOVERED {
             self.has_crossed = self.outer.as_ref().is_none_or(|outer| outer.sp != sp);
         }
         if self.has_crossed || self.outer.is_some() { End::Complete } else { End::NoUnwindInfo }

@@ -6,6 +6,7 @@ use core::hint::cold_path;
 
 use crate::format::anchor;
 use crate::format::table::{ENTRY, PAGE, Rule, Span, Table, U16, U32};
+use crate::kernel::Arch;
 
 /// What the table has for a return address: a rule by its number, or that it has none. Never 0.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,6 +18,17 @@ impl Found {
     /// No call comes before the address: it is 0, or the start of a function.
     pub(super) const PLANTED: Self = Self(2);
     const FIRST_RULE: usize = 3;
+}
+
+/// Whether rows start at an address, or just before it.
+#[derive(Clone, Copy)]
+pub(super) enum Site {
+    Usual,
+    /// See [`Found::PLANTED`].
+    Planted,
+    /// The byte before it may have a rule of its own, which is not that of the instruction there.
+    /// A Thumb-1 `switch` returns to its cases like that.
+    Case,
 }
 
 /// The parts of a [`Table`] that a walk needs, and the span in which the last address lay.
@@ -69,10 +81,9 @@ impl<'a> Index<'a> {
         self.rules.get(found.0.wrapping_sub(Found::FIRST_RULE))
     }
 
-    /// The rule for the instruction before `address`, and whether the address is
-    /// [planted](Found::PLANTED). `None` if the table does not have it.
+    /// The rule for the byte before `address`. `None` if the table does not have it.
     #[inline(always)]
-    pub(super) fn find(&mut self, address: usize) -> Option<(Found, bool)> {
+    pub(super) fn find(&mut self, address: usize, arch: Arch) -> Option<(Found, Site)> {
         if address.wrapping_sub(self.start) >= self.addresses {
             cold_path();
             self.move_to(address)?;
@@ -88,7 +99,7 @@ impl<'a> Index<'a> {
         // Rows that start before this apply. They are spread about evenly over their page.
         let limit = offset % PAGE;
         let mut before = offsets.len() * limit / PAGE;
-        let mut is_planted = false;
+        let mut site = Site::Usual;
         while offsets.get(before).is_some_and(|&start| usize::from(start) < limit) {
             before += 1;
         }
@@ -97,13 +108,16 @@ impl<'a> Index<'a> {
             before -= 1;
         }
         if offsets.get(before).is_some_and(|&start| usize::from(start) == limit) {
-            is_planted = row(first + before) & ENTRY != 0;
+            cold_path();
+            site = if row(first + before) & ENTRY != 0 { Site::Planted } else { site };
         }
-        let found = match (first + before).checked_sub(1) {
-            Some(index) => Found(usize::from(row(index) & !ENTRY) + Found::FIRST_RULE),
-            None => Found::UNCOVERED,
-        };
-        Some((found, is_planted))
+        let index = (first + before).wrapping_sub(1);
+        let Some(&start) = self.offsets.get(index) else { return Some((Found::UNCOVERED, site)) };
+        if arch == Arch::Arm && (usize::from(start) + 1) % PAGE == limit {
+            cold_path();
+            site = Site::Case;
+        }
+        Some((Found(usize::from(row(index) & !ENTRY) + Found::FIRST_RULE), site))
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use core::mem::MaybeUninit;
 
 pub(super) use cache::LEAST_WORDS;
 use cache::{Cache, Known};
-use lookup::{Found, Index};
+use lookup::{Found, Index, Site};
 
 use crate::format::table::Rule;
 use crate::kernel::{Arch, Kernel};
@@ -21,6 +21,17 @@ use crate::sync::Word;
 pub(super) struct Map<'a> {
     cache: Cache<'a>,
     index: Index<'a>,
+}
+
+/// What an address is looked up as.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Return,
+    /// The address [`after`] a sampled instruction. There are too many of those to let them drive
+    /// the others out of the cache.
+    Sample,
+    /// That instruction's own, which is not remembered.
+    Instruction,
 }
 
 impl<'a> Map<'a> {
@@ -37,20 +48,29 @@ impl<'a> Map<'a> {
         place.write(Some(Self { cache, index }))
     }
 
-    /// Looks up a return address and remembers it. Also gives the rule of the instruction before
-    /// it, even if it is planted.
-    ///
-    /// Unless it `is_real` it only stands for that instruction, which was sampled. There are too
-    /// many of those to let them drive the others out.
+    /// Looks up an address and remembers it. Also gives the rule that was found, even if the
+    /// address is planted.
     #[inline(never)]
-    fn learn<K: Kernel>(&mut self, address: usize, is_real: bool) -> (Known, Found) {
-        let instruction = if K::ARCH == Arch::Arm { address & !1 } else { address };
-        let (found, is_planted) = self.index.find(instruction).unwrap_or((Found::UNCOVERED, false));
-        let known = match is_planted || instruction == 0 {
-            true => Known::of(Found::PLANTED),
-            false => Known::new(found, self.index.rule(found), K::ARCH.word_size()),
+    fn learn<K: Kernel>(&mut self, address: usize, purpose: Purpose) -> (Known, Found) {
+        let end = match (K::ARCH, purpose) {
+            (Arch::Arm, Purpose::Instruction) => address | 1,
+            (Arch::Arm, _) => address & !1,
+            (_, Purpose::Instruction) => address.wrapping_add(1),
+            _ => address,
         };
-        self.cache.place(address, K::ARCH).remember(known, is_real);
+        let (found, site) = match end {
+            0 => (Found::UNCOVERED, Site::Planted),
+            _ => self.index.find(end, K::ARCH).unwrap_or((Found::UNCOVERED, Site::Usual)),
+        };
+        let known = match site {
+            Site::Usual => Known::new(found, self.index.rule(found), K::ARCH.word_size()),
+            Site::Planted => Known::of(Found::PLANTED),
+            // A return and a sample would share the entry.
+            Site::Case => Known::NOTHING,
+        };
+        if purpose != Purpose::Instruction {
+            self.cache.place(address, K::ARCH).remember(known, purpose == Purpose::Return);
+        }
         (known, found)
     }
 
@@ -61,7 +81,8 @@ impl<'a> Map<'a> {
     }
 }
 
-/// An instruction has the rule that a return to the next one would have.
+/// An instruction has the rule that a return to the next one would have, unless that is a
+/// [`Site::Case`].
 #[inline(always)]
 fn after<K: Kernel>(instruction: usize) -> usize {
     instruction.wrapping_add(K::ARCH.instruction_alignment())

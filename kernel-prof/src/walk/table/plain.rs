@@ -3,7 +3,7 @@
 use core::hint::cold_path;
 
 use super::lookup::Found;
-use super::{Map, after};
+use super::{Map, Purpose, after};
 use crate::format::table::Rule;
 use crate::kernel::{Kernel, Registers};
 use crate::walk::Walker;
@@ -28,7 +28,9 @@ impl<'a, K: Kernel> Walker<'a, K> {
                 Some(known) => known,
                 None => {
                     cold_path();
-                    map.learn::<K>(return_address, return_address == pc).0
+                    let is_return = return_address == pc;
+                    let purpose = if is_return { Purpose::Return } else { Purpose::Sample };
+                    map.learn::<K>(return_address, purpose).0
                 }
             };
             let Some(slot) = room.get(used) else { break known };

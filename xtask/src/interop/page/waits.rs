@@ -76,7 +76,7 @@ pub fn waits_and_latency_open_by_keyboard_and_have_the_commands_figures() -> Res
     let hottest = page.rows("#functions")?.swap_remove(0);
     ensure!(hottest[2] == "compress_log", "{hottest:?} is hottest during the inversion");
     for (list, part) in
-        [("lock-rows", "crc_word"), ("tasks", "Woken by"), ("spans", "verify_signature")]
+        [("lock-rows", "write_flash"), ("tasks", "Woken by"), ("spans", "verify_signature")]
     {
         let shown = open_first(&mut page, list)?;
         ensure!(shown.contains(part), "the first row of #{list} lacks {part:?}: {shown}");
