@@ -91,7 +91,7 @@ impl Known {
 
     #[inline(always)]
     pub(super) fn pc_below(self) -> usize {
-        (self.0 % (1 << SIZE_SHIFT) >> PC_SHIFT) + 1
+        ((self.0 % (1 << SIZE_SHIFT)) >> PC_SHIFT) + 1
     }
 
     /// 0 if the frame pointer is in its register.

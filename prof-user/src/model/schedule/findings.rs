@@ -1,15 +1,17 @@
 //! What a reader should see first, as data and as sentences.
 
-use super::{Actor, Cause, Interval, Inversion, Latency, Schedule, Subject};
+use super::{Actor, Cause, Interval, Inversion, Latency, Schedule, Subject, TrackId};
 use crate::binary::symbols::base_name;
-use crate::model::Line;
+use crate::capture::Context;
+use crate::model::tables::is_profiler;
+use crate::model::{Entry, Line, marker, percent};
 use crate::terminal::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FindingKind {
     Inversion,
     MissedDeadline,
-    /// The longest that any task took from a wake-up to running.
+    /// The longest that any task but the profiler's took from a wake-up to running.
     Lateness,
 }
 
@@ -96,10 +98,26 @@ impl Schedule {
 
     /// Each span that missed a deadline, and the task that ran latest.
     pub fn findings_among(&self, latencies: &[Latency]) -> Vec<Finding> {
-        let tasks = latencies.iter().filter(|it| matches!(it.subject, Subject::Wakeups(_)));
+        let tasks = (latencies.iter())
+            .filter(|it| matches!(it.subject, Subject::Wakeups(track) if !self.is_pump(track)));
         let latest = tasks.take(1).filter(|latency| latency.longest.during.ns() > 0);
         let missed = latencies.iter().filter(|latency| latency.missed() > 0);
         missed.chain(latest).map(|latency| self.finding_in(latency)).collect()
+    }
+
+    /// Whether a task does hardly anything but the profiler's work. That one is meant to wait.
+    fn is_pump(&self, track: TrackId) -> bool {
+        const LEAST_TICKS: u64 = 10;
+        let is_own = |line: &Line| {
+            let function = &self.profile.functions[line.function];
+            function.name == marker::PROFILER
+                || is_profiler(&function.name, function.file.as_deref())
+        };
+        let is_its = |it: &Entry| it.context == Context::Task && self.track_of(it.task) == track;
+        let all = self.profile.ticks_where(is_its);
+        let own =
+            self.profile.ticks_where(|it| is_its(it) && self.profile.lines(it.stack).any(is_own));
+        all >= LEAST_TICKS && percent(own, all) >= 80.0
     }
 
     fn finding_in(&self, latency: &Latency) -> Finding {

@@ -2,7 +2,7 @@
 
 use super::{
     Actor, Cpu, CpuId, Interval, Object, ObjectId, Schedule, SiteId, Span, State, Stretch, Track,
-    TrackId, Wakeup,
+    TrackId, Wakeup, duration,
 };
 use crate::model::{TaskId, marker, task_id};
 
@@ -69,6 +69,14 @@ impl Schedule {
     /// A moment as `--time` counts it. Events may come a little before the first sample.
     pub fn seconds_at(&self, time_ns: u64) -> f64 {
         (i128::from(time_ns) - i128::from(self.origin_ns)) as f64 / 1e9
+    }
+
+    /// The same in words. `--time` would count a negative one from the end.
+    pub fn moment(&self, time_ns: u64) -> String {
+        match self.origin_ns.checked_sub(time_ns) {
+            Some(early @ 1..) => format!("{} before the first sample", duration(early)),
+            _ => format!("at {:.6} s", self.seconds_at(time_ns)),
+        }
     }
 
     /// The track of a task of the profile, such as a sample's.

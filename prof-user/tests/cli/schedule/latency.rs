@@ -33,6 +33,22 @@ fn a_long_poll_is_named_as_the_cause_of_another_tasks_lateness() {
 }
 
 #[test]
+fn the_profilers_own_task_is_listed_but_is_no_finding() {
+    for (function, latest) in [("hook", "b"), ("leaf", "pump")] {
+        let samples: String =
+            (0..10).map(|n| format!("{} sample pump {function} main\n", 6000 + n)).collect();
+        let script = format!(
+            "0 preempt a, 10 wake pump, 20 wake b, 300 block b, 5000 block pump\n{samples}"
+        );
+        assert_eq!(briefs(&latency(&script)["tasks"], "name"), ["pump", "b"]);
+        assert_eq!(brief(&latency(&script), "findings/0/subject"), latest);
+        let shown = desk(&script).succeed("prof latency capture --elf kernel.elf").stdout;
+        let finding = format!("ms before the first sample\n  {latest} ran ");
+        assert!(shown.contains(&finding), "{shown}");
+    }
+}
+
+#[test]
 fn it_says_so_when_no_sample_fell_in_the_worst_instance() {
     let all = latency("0 preempt a, 0 sample a leaf, 100 wake b, 300 block b, 400 sample b leaf");
     assert_eq!(

@@ -1,6 +1,7 @@
 //! What the port reports with `KERNEL_PROF_TRACE`.
 
 use std::collections::HashMap;
+use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -12,7 +13,7 @@ use crate::guests::lateness::{self, expect_blame, expect_ns};
 use crate::process::Run as _;
 use crate::prof::{self, Capture};
 use crate::testing::{Shared, Test};
-use crate::{paths, tests};
+use crate::{docs, paths, tests};
 
 pub const TESTS: &[Test] = tests![
     every_way_to_block_has_its_object_and_waker,
@@ -20,6 +21,7 @@ pub const TESTS: &[Test] = tests![
     waits_have_their_stacks_with_an_fpu_and_frame_pointers,
     hook_that_is_taken_is_named_by_the_build,
     inversion_and_missed_deadline_have_their_lengths_and_culprits,
+    the_manuals_commands_lead_to_both_culprits,
     riscv_has_the_inversion_and_the_deadline_too,
     fine_clock_keeps_time_at_the_edge_of_a_tick,
     fine_clock_keeps_time_through_tickless_idle,
@@ -27,6 +29,8 @@ pub const TESTS: &[Test] = tests![
 
 const BLOCKING: Settings =
     Settings { scenario: Scenario::Blocking, seconds: 1, ..Settings::DEFAULT };
+
+static LATE: Shared<Run> = Shared::new(|| Settings::LATE.run(TRACED.get()?, "late"));
 
 static RISCV: Shared<Image> =
     Shared::new(|| Image::build(Board::Virt, "riscv32-traced", &[TRACE, TEXT]));
@@ -194,7 +198,26 @@ fn expect_planted_faults(run: &Run) -> Result<()> {
 }
 
 fn inversion_and_missed_deadline_have_their_lengths_and_culprits() -> Result<()> {
-    expect_planted_faults(&Settings::LATE.run(TRACED.get()?, "late")?)
+    expect_planted_faults(LATE.get()?)
+}
+
+fn the_manuals_commands_lead_to_both_culprits() -> Result<()> {
+    let (capture, directory) = (&LATE.get()?.capture, tempfile::tempdir()?);
+    fs::copy(&capture.path, directory.path().join("run.prof"))?;
+    fs::copy(&capture.elf, directory.path().join("firmware.elf"))?;
+    let mut shown = Vec::new();
+    for block in docs::code_blocks("late.md", "sh")? {
+        let mut shell = Command::new("sh");
+        shell.arg("-ec").arg(format!("prof() {{ \"$0\" \"$@\"; }}\n{block}")).arg(prof::binary()?);
+        shown.push(shell.current_dir(&directory).read()?);
+    }
+    let answers =
+        ["Missed deadline", "in verify_signature", "in compress_log", "SPIN(2500", "exact"];
+    ensure!(shown.len() == answers.len(), "the page has {} steps", shown.len());
+    for (shown, answer) in shown.iter().zip(answers) {
+        ensure!(shown.contains(answer), "{answer:?} is not in:\n{shown}");
+    }
+    Ok(())
 }
 
 fn riscv_has_the_inversion_and_the_deadline_too() -> Result<()> {

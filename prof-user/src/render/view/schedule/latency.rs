@@ -220,8 +220,8 @@ fn explain(text: &mut Text<'_>, latency: &Latency) -> io::Result<()> {
         text.wrapped([2; 2], [line.trim_end()])?;
     }
     let mut sentence = format!(
-        "The worst began at {:.6} s and took {}{}",
-        schedule.seconds_at(worst.during.start),
+        "The worst began {} and took {}{}",
+        schedule.moment(worst.during.start),
         if worst.is_whole { "" } else { "at least " },
         duration(worst.during.ns()),
     );

@@ -124,8 +124,8 @@ impl<'a> Text<'a> {
             self.sentence(0, &caveat.to_string())?;
         }
         for finding in findings.iter().take(self.limit) {
-            let at = self.schedule.seconds_at(finding.during.start);
-            self.title(&format!("{} at {at:.6} s", finding.kind.title()))?;
+            let moment = self.schedule.moment(finding.during.start);
+            self.title(&format!("{} {moment}", finding.kind.title()))?;
             self.sentence(2, &finding.text)?;
         }
         Ok(())
