@@ -8,18 +8,22 @@
  *
  * Zero every structure before you fill it in, as an initialiser does: zero is each field's default.
  *
- * Each call's deepest stack in bytes on a Cortex-M3, from the library's code, rounded up. Add that of
- * your callbacks, and of the calls that they make.
+ * Where each call may be made, and its deepest stack in bytes on a Cortex-M3, from the library's
+ * code, rounded up. Add that of your callbacks, and of the calls that they make. A walk takes 300
+ * less with an unwind table and a ring of 256 words or more.
  *
- *   from the sampling interrupt, also an NMI  tick 600, registers_behind 200, next_interval 16
- *   from any context                          event 600, is_running 16, stop_for_panic 100
- *   from a task or a scheduler's hook         task_created, task_named, task_mapped 350,
- *                                             task_exited, task_executed 150
- *   from a task                               init 250, start, start_background 450, stop 150,
- *                                             drain 550, finish 100, get_stats 200, get_count 400,
- *                                             pump, pump_text 850 (1,150 with mappings)
- *   from a system call                        open, close 150, poll 1,100, ioctl, read 1,450,
- *                                             write 6,500
+ *   the sampling interrupt, also an NMI  tick 720, registers_behind 120, next_interval_us 16
+ *   any context                          event 700, is_running 16, stop_for_panic 100,
+ *                                        set_pump_budget 16, trace_wait_here, trace_wait_at 760,
+ *                                        any other trace_ call 200
+ *   a task or a scheduler's hook         task_created, task_named, task_executed, task_mapped 400,
+ *                                        task_exited 200
+ *   a task                               size, trace_init, check_unwind_table, stop, finish 120,
+ *                                        get_stats 200, init, send_remains, get_count 400,
+ *                                        start, start_overwriting, start_background, drain 600,
+ *                                        pump, pump_text 750 (1,150 with a trace or mappings)
+ *   a system call                        open, close, argument_size 120, poll, ioctl 1,300,
+ *                                        read, read_with, write 1,700
  *
  * docs/embedding-c.md has the rest. */
 

@@ -8,8 +8,6 @@ use crate::store::EventSpec;
 pub(super) enum Command {
     /// A request and its value.
     Ioctl(u32, u32),
-    /// Starts a flight recorder with this section id.
-    Overwrite(u32),
     Configure(Config<'static>),
 }
 
@@ -18,14 +16,11 @@ impl Command {
         let mut words = str::from_utf8(line).map_err(|_| Error::Invalid)?.split_ascii_whitespace();
         let (request, value) = match words.next().ok_or(Error::Invalid)? {
             "start" => (abi::START, words.next().map_or(Ok(0), number)?),
-            "overwrite" => {
-                let id = words.next().map_or(Ok(0), number)?;
-                return words.next().map_or(Ok(Self::Overwrite(id)), |_| Err(Error::Invalid));
-            }
             "stop" => (abi::STOP, 0),
             "drain" => (abi::DRAIN, 0),
             "finish" => (abi::FINISH, 0),
             "format" => (abi::SET_FORMAT, format(words.next())? as u32),
+            "options" => (abi::SET_OPTIONS, number(words.next().ok_or(Error::Invalid)?)?),
             "events" => return events(words).map(Self::Configure),
             _ => return Err(Error::Invalid),
         };

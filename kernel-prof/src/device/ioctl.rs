@@ -37,7 +37,7 @@ impl<K: Kernel, S: Storage> Device<K, S> {
             // `isatty` sends the same number as START.
             (abi::START | abi::STOP, _) if !handle.is_writable => Err(Error::UnknownRequest),
             (abi::START, Node::Perf) => self.start_as_liteos(value as u32),
-            (abi::START, _) => self.start_session(handle, value as u32, false),
+            (abi::START, _) => self.start_session(handle, value as u32),
             (abi::STOP, Node::Perf) => self.stop_as_liteos(),
             (_, Node::Perf) => Err(Error::Invalid),
             (abi::STOP, _) => self.stop(),

@@ -62,7 +62,6 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         }
         match Command::parse(bytes)? {
             Command::Ioctl(request, value) => self.ioctl(handle, request, value as usize, &mut []),
-            Command::Overwrite(id) => self.start_session(handle, id, true),
             Command::Configure(ref config) => self.write_config(handle, config),
         }
         .and(Ok(bytes.len()))
@@ -99,14 +98,9 @@ impl<K: Kernel, S: Storage> Device<K, S> {
         Ok(())
     }
 
-    pub(super) fn start_session(
-        &self,
-        handle: &Handle,
-        id: u32,
-        overwrites: bool,
-    ) -> Result<(), Error> {
+    pub(super) fn start_session(&self, handle: &Handle, id: u32) -> Result<(), Error> {
         let mut settings = self.lock(&self.settings)?;
-        let overwrites = overwrites || handle.options().contains(Options::OVERWRITE);
+        let overwrites = handle.options().contains(Options::OVERWRITE);
         let periods = self.kernel().periods();
         let default = Config::timed(DEFAULT_PERIOD_US.max(*periods.start()).min(*periods.end()));
         let config = settings.config().unwrap_or(default).with_options(handle.options());

@@ -84,22 +84,31 @@ pub(crate) unsafe fn capture<'a, K: Kernel>(
                     |walker| walker.stride(map),
                 )
             }
-            None => walk_on_stack(kernel, Some(guide.if_good(table)), registers, out),
+            None => walk_without_workspace(kernel, guide.if_good(table), registers, out),
         },
     };
     left.map(|left| out.len() - left)
 }
 
-/// For a kernel with no table, or no room for a workspace. It remembers nothing.
+/// It remembers no rule from one walk to the next.
 #[inline(never)]
-fn walk_on_stack<K: Kernel>(
+fn walk_without_workspace<K: Kernel>(
     kernel: &K,
-    table: Option<&[u8]>,
+    table: &[u8],
     registers: &Registers,
     out: &[Word],
 ) -> Option<usize> {
     let (mut map, cache) = (MaybeUninit::uninit(), [const { Word::new(0) }; LEAST_WORDS]);
-    let mut map = table.map(|table| Map::make(&mut map, table, &cache));
+    walk_on_stack(kernel, Some(Map::make(&mut map, table, &cache)), registers, out)
+}
+
+#[inline(never)]
+fn walk_on_stack<'a, K: Kernel>(
+    kernel: &'a K,
+    mut map: Option<&mut Option<Map<'a>>>,
+    registers: &Registers,
+    out: &'a [Word],
+) -> Option<usize> {
     Walker::new(kernel, registers, out).run(|walker| walker.step_apart(map.as_deref_mut(), false))
 }
 

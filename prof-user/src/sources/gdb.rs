@@ -38,7 +38,7 @@ impl Debugger {
         });
         if let Some(size) = size {
             // Two digits for a byte, and whole words, which some buses need.
-            debugger.read_bytes = (size.saturating_sub(4) / 2 & !3).clamp(4, READ_BYTES[1]);
+            debugger.read_bytes = (size.saturating_sub(4) / 8 * 4).clamp(4, READ_BYTES[1]);
         }
         // Most servers halt the target when a client comes.
         if !is_stop(&debugger.request("?", |_| true)?) {

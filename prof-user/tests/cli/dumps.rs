@@ -159,9 +159,9 @@ fn a_dump_is_found_by_its_content_wherever_it_lies() {
     let expected = desk.succeed("prof export -f folded capture --elf kernel.elf").stdout;
     assert!(expected.contains("main;mid;leaf 3\n"), "{expected}");
     // Firmware's constants look like the native stream.
-    desk.write("ram", &[b"~prof:kprof", &vec![0; 3 << 20][..], &memory, &[0xC0; 99]].concat());
+    desk.write("ram", [b"~prof:kprof", &vec![0; 3 << 20][..], &memory, &[0xC0; 99]].concat());
     let (first, second) = memory.split_at(1000);
-    desk.write("core", &core(&[(0x9000 + 1000, second), (0, &[7; 64]), (0x9000, first)]));
+    desk.write("core", core(&[(0x9000 + 1000, second), (0, &[7; 64]), (0x9000, first)]));
     for input in ["ram", "core", "- <ram", "- <core"] {
         let line = format!("prof export -f folded --elf kernel.elf {input}");
         assert_eq!(desk.succeed(&line).stdout, expected);
@@ -171,7 +171,7 @@ fn a_dump_is_found_by_its_content_wherever_it_lies() {
     assert_eq!(desk.succeed("prof export -f folded --elf kernel.elf again").stdout, expected);
     assert!(desk.succeed("prof info ram").stdout.contains("memory"));
 
-    desk.write("empty", &core(&[(0, &[0; 4096])]));
+    desk.write("empty", core(&[(0, &[0; 4096])]));
     desk.fail("prof last empty", &["holds no profiler", "dump all of RAM"]);
     desk.write("cut", &desk.read("core")[..100]);
     desk.fail("prof report cut", &["headers are damaged"]);

@@ -114,8 +114,9 @@ fn the_device_starts_one_by_an_option_or_a_line() {
         device.start_background(1000).unwrap();
         let handle = device.open(Node::Prof, true);
         if is_line {
-            assert_eq!(device.write(&handle, b"overwrite 1 2"), Err(Error::Invalid));
-            device.write(&handle, b"overwrite 3\n").unwrap();
+            assert_eq!(device.write(&handle, b"options 32 1"), Err(Error::Invalid));
+            device.write(&handle, b"options 32\n").unwrap();
+            device.write(&handle, b"start 3\n").unwrap();
         } else {
             ioctl(&device, &handle, abi::SET_FORMAT, Format::Native as usize).unwrap();
             ioctl(&device, &handle, abi::SET_OPTIONS, Options::OVERWRITE.bits() as usize).unwrap();

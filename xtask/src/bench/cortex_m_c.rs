@@ -43,6 +43,13 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
         numbers.try_fold(0.0, |most: f64, number| anyhow::Ok(most.max(number?)))
     };
 
+    for (call, meter) in [("tick", "sample"), ("event", "event"), ("start", "start")]
+        .into_iter()
+        .chain([("task_created", "created"), ("task_exited", "exited"), ("pump", "pump")])
+    {
+        expect_stated_stack(call, most(&[&format!("{meter}-stack")])?)?;
+    }
+
     let bare = flash(&link(&library, "without", "no_profiler.c", &["-DVARIED", COLLECT])?)?;
     let added = |elf: &Path| anyhow::Ok(flash(elf)? - bare);
     let uncollected = |name, integration| flash(&link(&library, name, integration, &["-DVARIED"])?);
@@ -52,10 +59,10 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     let instructions = |name, value| Figure::new(format!("C: {name}"), value, "instructions");
     let bytes = |name, value| Figure::new(format!("C: {name}"), value, "bytes");
     Ok(vec![
-        instructions("a sample, one stack", steady.mean("sample")?).aims_at(800.0),
+        instructions("a sample, one stack", steady.mean("sample")?).at_most(800.0),
         instructions("a sample, varied stacks", varied.mean("sample")?).aims_at(800.0),
         instructions("a sample, at worst", varied.worst("sample")?.max(steady.worst("sample")?)),
-        instructions("pumping a sample, one stack", steady.pump_per_sample()?).aims_at(600.0),
+        instructions("pumping a sample, one stack", steady.pump_per_sample()?).at_most(600.0),
         instructions("pumping a sample, varied stacks", varied.pump_per_sample()?),
         instructions("pumping a sample as text, varied stacks", text.pump_per_sample()?),
         instructions("one call of the pump, at worst", varied.worst("pump")?),
@@ -68,7 +75,7 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
         bytes("flash added, with the text pump", added(&text.capture.elf)?),
         bytes("flash added, without --gc-sections", uncollected),
         bytes("stack of the interrupt", most(&["sample-stack"])? + EXCEPTION_FRAME).aims_at(320.0),
-        bytes("stack of a task call", most(&["created-stack", "exited-stack"])?).aims_at(160.0),
+        bytes("stack of a task call", most(&["created-stack", "exited-stack"])?).at_most(160.0),
         bytes("stack of an event call", events.number("event-stack")?).aims_at(160.0),
         bytes("stack of the pump", varied.pump_stack()?.max(steady.pump_stack()?)).aims_at(384.0),
         bytes("stack of the text pump", text.pump_stack()?),
@@ -77,6 +84,19 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
         bytes("a sample on the line, varied stacks", varied.bytes_per_sample()?),
         bytes("a sample on the line as text, varied stacks", text.bytes_per_sample()?),
     ])
+}
+
+/// Fails if a call took more stack than the top of the header gives for it.
+fn expect_stated_stack(call: &str, bytes: f64) -> Result<()> {
+    let header = fs::read_to_string(capi::header())?;
+    let (_, table) = header.split_once("deepest stack").context("the header gives no stacks")?;
+    let words = table.split_whitespace().map(|word| word.replace(',', ""));
+    let stated = words.skip_while(|word| word != call).find_map(|word| word.parse::<f64>().ok());
+    ensure!(
+        stated >= Some(bytes),
+        "{call} took {bytes} bytes of stack; the header says {stated:?}"
+    );
+    Ok(())
 }
 
 fn link(library: &Library, name: &str, integration: &str, flags: &[&str]) -> Result<PathBuf> {

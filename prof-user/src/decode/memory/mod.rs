@@ -30,7 +30,7 @@ use crate::terminal::{Notice, counted};
 /// Decodes all the profilers in a raw dump or an ELF core. Each is a run.
 pub fn read(file: &[u8], sink: &mut dyn Sink) -> Result<()> {
     let mut decoder = NativeDecoder::default();
-    play(&Space::of_file(file)?, sink, &mut |stream, sink| decoder.feed(stream, sink))?;
+    play(&Space::of_file(file)?, sink, |stream, sink| decoder.feed(stream, sink))?;
     decoder.finish(sink)
 }
 
@@ -38,7 +38,7 @@ pub fn read(file: &[u8], sink: &mut dyn Sink) -> Result<()> {
 pub(super) fn play(
     space: &Space<'_>,
     sink: &mut dyn Sink,
-    decode: &mut dyn FnMut(&[u8], &mut dyn Sink) -> Result<()>,
+    mut decode: impl FnMut(&[u8], &mut dyn Sink) -> Result<()>,
 ) -> Result<()> {
     let profilers = find(space)?;
     if profilers.is_empty() {

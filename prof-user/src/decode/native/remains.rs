@@ -60,7 +60,7 @@ impl Remains {
         }
         let pieces = std::mem::take(&mut self.pieces);
         let space = Space::new(pieces.iter().map(|(at, bytes)| (*at, &bytes[..])).collect());
-        let played = memory::play(&space, sink, &mut |stream, sink| {
+        let played = memory::play(&space, sink, |stream, sink| {
             Deframer::default().feed(stream, &mut |_, piece| match piece {
                 Piece::Frame(content) => take(content, sink),
                 _ => Ok(()),

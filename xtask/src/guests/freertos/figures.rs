@@ -30,7 +30,7 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
     let bytes = |name, value| Figure::new(format!("FreeRTOS: {name}"), value, "bytes");
     Ok(vec![
         Figure::new("FreeRTOS: the whole profiler at 1 kHz", 100.0 * taken / due, "% of the CPU")
-            .aims_at(6.0),
+            .at_most(6.0),
         Figure::new("FreeRTOS: its interrupt alone", 100.0 * sampling / due, "% of the CPU"),
         bytes("a sample on the line, with all else", sent / samples).at_most(11.0),
         bytes("flash added, besides the table", flash - bare_flash),

@@ -42,7 +42,7 @@ fn measure(_: Peers) -> Result<Vec<Figure>> {
         bytes("flash added", with.0 - without.0).aims_at(6144.0),
         bytes("flash added, with tasks and a clock", with_tasks.0 - without.0).aims_at(8192.0),
         bytes("flash added, as a flight recorder that is only dumped", dumped.0 - without.0)
-            .aims_at(4096.0),
+            .at_most(4096.0),
         bytes("RAM added, with the ring", with.1 - without.1).at_most(2048.0),
         bytes("interrupt stack", painted.count("tick stack")?).at_most(256.0),
         bytes("stack of the pump", painted.count("pump stack")?),
