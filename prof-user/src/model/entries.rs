@@ -74,8 +74,10 @@ impl<'a> Entries<'a> {
                 );
             }
         }
-        self.piled = places.pile_up(timer, self.collector.summary.masked > 0, |boot, pc| {
-            self.evidence.about(&mut self.stacks.namer, boot, None).follows_unmask(pc)
+        let has_seen_masked = self.collector.summary.masked > 0;
+        self.piled = places.pile_up(timer, has_seen_masked, |boot, pc| {
+            let mut witness = self.evidence.about(&mut self.stacks.namer, boot, None);
+            witness.follows_unmask(pc, has_seen_masked)
         });
         places
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::pace::Drift;
 use super::{Basis, Entry, Profile, percent};
-use crate::capture::{Context, Period, Space, Timer};
+use crate::capture::{Arch, Context, Period, Space, Timer};
 
 /// One line of a heading.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -109,12 +109,21 @@ impl Profile {
         Some((percent(ticks.values().sum(), self.ticks()), &self.functions[function].name))
     }
 
+    /// Whether this is a Cortex-M whose timer has interrupted masked code.
+    pub(super) fn outranks_locks(&self) -> bool {
+        self.summary.header.arch == Some(Arch::Arm) && self.summary.masked > 0
+    }
+
     pub fn blindness(&self) -> Option<Caveat> {
         let text = match (self.pile_up(), self.sight.timer) {
             (Some((share, function)), _) => format!(
                 "the timer cannot interrupt masked code, so {share:.0}% of the ticks pile up \
                  where {function} unmasks"
             ),
+            (None, Some(Timer::Maskable)) if self.outranks_locks() => {
+                "the timer sees code that raises BASEPRI, but not code that masks all interrupts"
+                    .into()
+            }
             (None, Some(Timer::Maskable)) => {
                 "the timer cannot interrupt code that masks interrupts, so that code is not seen"
                     .into()

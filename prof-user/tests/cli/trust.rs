@@ -22,8 +22,18 @@ use crate::folder::Folder;
 use crate::tiny_elf::{BASE, TinyElf, pack};
 
 /// A Cortex-M firmware: a vector table, and then a function in every 16 bytes.
-const FUNCTIONS: [&str; 9] =
-    ["reset", "on_call", "on_pend", "on_tick", "helper", "work", "unlock", "trap", "page_fault"];
+const FUNCTIONS: [&str; 10] = [
+    "reset",
+    "on_call",
+    "on_pend",
+    "on_tick",
+    "helper",
+    "work",
+    "unlock",
+    "trap",
+    "page_fault",
+    "lower",
+];
 const FIRST_FUNCTION: u64 = 0x50;
 
 fn address(function: &str) -> u64 {
@@ -45,6 +55,8 @@ fn firmware() -> Vec<u8> {
             "on_pend" => &[0xF3EF, 0x8009, 0x6008, 0x6810, 0xF380, 0x8809],
             // cpsie i
             "unlock" => &[0xB662],
+            // msr basepri, r0
+            "lower" => &[0xF380, 0x8811],
             // svc 0 is the sixth
             "work" => &[NOP, NOP, NOP, NOP, NOP, 0xDF00],
             _ => &[],
@@ -318,6 +330,18 @@ fn a_blind_timer_says_so_in_the_heading_the_picture_and_the_exports() {
     pprof::write(&piled, &mut packed).unwrap();
     let mut unpacked = flate2::read::GzDecoder::new(&packed[..]);
     assert_has(&text(|to| std::io::copy(&mut unpacked, to).map(drop)), &[why]);
+}
+
+#[test]
+fn a_timer_that_has_interrupted_a_lock_is_not_blind_where_locks_end() {
+    let mut run = Run::new(Timer::Maskable);
+    let below = heading(&run.add(100, 1, at("work")).add(100, 1, at("lower+4 work")).profile());
+    assert_has(&below, &["50% of the ticks pile up where lower unmasks"]);
+    let above = run.add(100, 1, Sample { masked: true, ..at("lower+0 work") }).profile();
+    assert_has(&heading(&above), &["blind: the timer sees code that raises BASEPRI, but not"]);
+    assert!(!advice(&above).contains("unmask"), "{}", advice(&above));
+    let piled = heading(&run.add(100, 1, at("unlock work")).profile());
+    assert_has(&piled, &["25% of the ticks pile up where unlock unmasks"]);
 }
 
 #[test]

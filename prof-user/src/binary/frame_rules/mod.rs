@@ -53,8 +53,8 @@ pub struct Analysis {
     rows: Vec<OnceCell<Vec<Row>>>,
     call_targets: OnceCell<FxHashSet<u64>>,
     millicode_calls: OnceCell<FxHashMap<usize, Vec<millicode::Call>>>,
-    /// Where an interrupt that was held back can be taken.
-    landings: OnceCell<FxHashSet<u64>>,
+    /// Where an interrupt that was held back can be taken: any, and one that outranks locks.
+    landings: [OnceCell<FxHashSet<u64>>; 2],
     /// The context switches in each routine.
     switches: Vec<OnceCell<Vec<Range<u64>>>>,
 }

@@ -15,19 +15,20 @@ const DELAY: u8 = 2;
 impl Analysis {
     /// Whether an interrupt that was held back can be taken at this address: it is one of the
     /// first few instructions after one that may unmask, in its function or across a direct call
-    /// or its return.
-    pub fn follows_unmask(&self, address: u64) -> bool {
-        let landings = self.landings.get_or_init(|| self.find_landings());
+    /// or its return. One that `outranks_locks` is never held back by a Cortex-M's BASEPRI.
+    pub fn follows_unmask(&self, address: u64, outranks_locks: bool) -> bool {
+        let landings = &self.landings[usize::from(outranks_locks)];
+        let landings = landings.get_or_init(|| self.find_landings(outranks_locks));
         landings.contains(&self.machine.instruction_address(address))
     }
 
-    fn find_landings(&self) -> FxHashSet<u64> {
+    fn find_landings(&self, outranks_locks: bool) -> FxHashSet<u64> {
         let (mut pending, mut entrances) = (Vec::new(), Entrances::default());
         for (index, routine) in self.routines.all.iter().enumerate() {
             let mut previous = Instruction::default();
             for (address, instruction) in self.routines.instructions(routine) {
                 let next = address + u64::from(instruction.length);
-                if may_unmask(&instruction, &previous) {
+                if may_unmask(&instruction, &previous, outranks_locks) {
                     pending.push((next, DELAY));
                 }
                 match instruction.flow {
@@ -81,10 +82,14 @@ impl Analysis {
     }
 }
 
-fn may_unmask(instruction: &Instruction, previous: &Instruction) -> bool {
-    match (instruction.role, &previous.effects[..]) {
-        (Role::SetMask(from), &[Effect::Constant { to, value }]) if to == from => value == 0,
-        (role, _) => matches!(role, Role::Unmask | Role::SetMask(_)),
+fn may_unmask(instruction: &Instruction, previous: &Instruction, outranks_locks: bool) -> bool {
+    match instruction.role {
+        Role::SetBasePriority(_) if outranks_locks => false,
+        Role::SetMask(from) | Role::SetBasePriority(from) => match previous.effects[..] {
+            [Effect::Constant { to, value }] if to == from => value == 0,
+            _ => true,
+        },
+        role => role == Role::Unmask,
     }
 }
 

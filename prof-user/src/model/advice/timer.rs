@@ -69,7 +69,7 @@ pub fn notices(profile: &Profile, notices: &mut Vec<Notice>) {
             seeing_source(profile),
         )),
         // A kernel that does not call `tick_late` has no late ticks, however late they are.
-        Some(Timer::Maskable) if pile_up.is_none() => {
+        Some(Timer::Maskable) if pile_up.is_none() && !profile.outranks_locks() => {
             let delays = if late > 0 || missed > 0 { format!(": {delays}") } else { String::new() };
             notices.push(Notice::note(format!("the timer is maskable and {BLIND}{delays}")));
         }

@@ -18,9 +18,17 @@ const RESET_LINK: u64 = 0xFFFF_FFFF;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attribution {
     pub context: Context,
-    /// Where the preempted code begins, if that is known: the index of the handler's outermost
-    /// segment, and how many of its addresses are the handler's.
-    handler_end: Option<(usize, usize)>,
+    /// Where the preempted code begins, if that is known.
+    handler_end: Option<HandlerEnd>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct HandlerEnd {
+    /// The index of the handler's outermost segment, and how many of its addresses are the handler's.
+    segment: usize,
+    length: usize,
+    /// No caller is missing, also if the walk found no way out of the handler.
+    is_whole: bool,
 }
 
 impl Attribution {
@@ -28,10 +36,10 @@ impl Attribution {
 
     /// The stack without the code that was preempted, if it has any.
     pub fn own_part(&self, stack: &Stack) -> Option<Stack> {
-        let (last, length) = self.handler_end?;
+        let HandlerEnd { segment: last, length, is_whole } = self.handler_end?;
         let mut own = Stack::default();
         for (index, mut segment) in stack.segments().take(last + 1).enumerate() {
-            if index == last && length < segment.addresses.len() {
+            if index == last && is_whole {
                 (segment.addresses, segment.end) = (&segment.addresses[..length], End::Complete);
             }
             own.push(segment);
@@ -100,7 +108,9 @@ impl Witness<'_, '_> {
                 let Some(beneath) = beneath else { continue };
                 let context = self.judge(&handler, beneath, is_likely);
                 if context != Context::Task {
-                    return Attribution { context, handler_end: Some((index, depth + 1)) };
+                    let is_whole = !is_last || self.role(frame).vector.is_some();
+                    let end = HandlerEnd { segment: index, length: depth + 1, is_whole };
+                    return Attribution { context, handler_end: Some(end) };
                 }
                 handler.clear();
             }

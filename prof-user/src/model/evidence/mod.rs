@@ -119,9 +119,12 @@ impl Witness<'_, '_> {
     }
 
     /// Whether an interrupt that was held off would be taken at this kernel address.
-    pub fn follows_unmask(&mut self, pc: u64) -> bool {
+    pub fn follows_unmask(&mut self, pc: u64, outranks_locks: bool) -> bool {
         self.locate(Space::Kernel, Frame::Interrupted(pc)).is_some_and(|(image, linked)| {
-            self.namer.settler.analysis(&image).is_some_and(|it| it.follows_unmask(linked))
+            self.namer
+                .settler
+                .analysis(&image)
+                .is_some_and(|it| it.follows_unmask(linked, outranks_locks))
         })
     }
 }

@@ -81,11 +81,9 @@ fn every_stack_is_whole_and_none_is_lost() -> Result<()> {
     ensure!(count(capture, "lost")? == 0.0 && count(capture, "damaged")? == 0.0);
     for (frames, ticks) in stacks(capture)?.0 {
         let root = frames[0].as_str();
-        let is_root =
-            root.ends_with("_task") || ["[idle]", "[interrupt]", "prvTimerTask"].contains(&root);
-        // In the middle of a switch there is no stack to go on to.
-        let is_switch = frames.iter().any(|frame| frame == "xPortPendSVHandler");
-        let is_whole = is_switch || is_root && !frames.iter().any(|frame| frame == "[gap]");
+        let is_root = root.ends_with("_task")
+            || ["[idle]", "[interrupt]", "[switch]", "prvTimerTask"].contains(&root);
+        let is_whole = is_root && !frames.iter().any(|frame| frame == "[gap]");
         ensure!(is_whole, "{ticks} ticks have the stack {}", frames.join(";"));
     }
     Ok(())

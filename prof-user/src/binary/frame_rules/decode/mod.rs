@@ -115,8 +115,10 @@ pub(super) enum Role {
     None,
     /// It may unmask interrupts.
     Unmask,
-    /// It does so if this register holds 0, or a laxer mask than the present one.
+    /// It does so if this register holds 0.
     SetMask(Register),
+    /// The same, or with a laxer mask than the present one, for interrupts of lower priorities.
+    SetBasePriority(Register),
     /// What came before it has taken effect after it.
     Barrier,
     /// It sleeps until an interrupt comes.

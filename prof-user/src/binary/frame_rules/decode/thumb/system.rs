@@ -16,7 +16,8 @@ pub(super) fn decode(first: u32, second: u32, out: &mut Instruction) {
     match (first & 0xfff0, second & 0xff) {
         (MSR, MSP) => out.clobber(SP),
         (MSR, PSP) => out.role = Role::WriteTaskStack,
-        (MSR, PRIMASK | BASEPRI | FAULTMASK) => out.role = Role::SetMask(register(first, 3, 0)),
+        (MSR, PRIMASK | FAULTMASK) => out.role = Role::SetMask(register(first, 3, 0)),
+        (MSR, BASEPRI) => out.role = Role::SetBasePriority(register(first, 3, 0)),
         // The control byte of an A-profile CPSR.
         (MSR, 0) if bit(second, 8) => out.role = Role::Unmask,
         (SUBTRACT_PC, _) => out.flow = Flow::TrapReturn,
