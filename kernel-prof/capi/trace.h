@@ -1,5 +1,6 @@
 /* Trace events, for a session with KERNEL_PROF_OPTION_TRACE. Each is of the running task or
  * interrupt. They are safe in any context, never wait, and are kept even if they interrupt another.
+ * But on a core without compare-and-swap, such as a Cortex-M0, an NMI handler must make none.
  * Outside such a session, or with a null `prof`, they cost two loads and do nothing.
  *
  * An object is known by its address, and is never read. A name must last for good; 63 bytes count. */

@@ -205,7 +205,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     }
 
     /// Stops the session, if one is running. Once this has succeeded no sample is under way, but
-    /// for one that the caller has itself interrupted.
+    /// for one that the caller has itself interrupted. A flight recorder needs that to end too.
     ///
     /// # Errors
     /// Only [`Error::Contended`], also if another CPU does not finish its sample. No further one
@@ -214,8 +214,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         self.control()?.stop()
     }
 
-    /// For a panic handler: stops the session whatever calls were under way, so that one
-    /// [`pump`](Self::pump) then sends everything. The timer and the counters are left running,
+    /// For a panic handler: stops the session whatever calls were under way. Then
+    /// [`pump`](Self::pump) until it gives `false`. The timer and the counters are left running,
     /// since stopping them could wait for a CPU that has halted.
     ///
     /// # Safety
@@ -224,7 +224,7 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
         // SAFETY: the holders of these locks, if any, never run again.
         unsafe {
             self.control.force_unlock();
-            self.outlet.seize();
+            self.outlet.seize(self.kernel());
         }
         if let Ok(mut session) = self.control() {
             session.abort();

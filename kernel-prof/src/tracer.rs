@@ -13,7 +13,8 @@ use crate::sync::Word;
 /// Reserves room for trace events. Use it as the body of [`Kernel::trace`](crate::Kernel::trace).
 ///
 /// Each CPU's ring holds `events`, a power of two from 64 on, at about nine words each with the
-/// room for stacks and names. An eighth as many objects and interrupts can have names.
+/// room for stacks and names. An eighth as many objects and interrupts can have names. It is for one
+/// profiler: a second with the same kernel would take the first one's events.
 ///
 /// ```
 /// # use kernel_prof::{Config, Kernel, Memory, Profiler, Space, Trace, Window};
@@ -81,7 +82,8 @@ impl Trace {
 /// a task waits or is late. It comes from [`Profiler::tracer`](crate::Profiler::tracer).
 ///
 /// Every call is safe in any context and never waits. One that interrupts another is kept. Outside
-/// a traced session an event costs a load and a branch.
+/// a traced session an event costs a load and a branch. But a core without compare-and-swap masks
+/// interrupts in its place, so there an NMI handler must make no such call.
 ///
 /// An event is of the task or the interrupt that its CPU is running. An object is known by any
 /// number that is its own, best its address.

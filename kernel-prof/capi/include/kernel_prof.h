@@ -10,7 +10,7 @@
  *
  * Where each call may be made, and its deepest stack in bytes on a Cortex-M3, from the library's
  * code, rounded up. Add that of your callbacks, and of the calls that they make. A walk takes 300
- * less with an unwind table and a ring of 256 words or more.
+ * less with an unwind table and a ring of 256 words or more; that of a wait, with 128 events.
  *
  *   the sampling interrupt, also an NMI  tick 720, registers_behind 120, next_interval_us 16
  *   any context                          event 700, is_running 16, stop_for_panic 100,
@@ -282,7 +282,8 @@ typedef struct kernel_prof_kernel {
     size_t cpus;
     /**
      * Pointer-sized words in each ring, at least 64. A sample takes about 6, and one a frame.
-     * With an unwind table, up to a quarter of them serve its walks, mostly as a cache.
+     * Up to 24 of those beyond 88 hold the profiler's own state. With an unwind table, up to a
+     * quarter serve its walks, mostly as a cache.
      */
     size_t ring_words;
     /**
@@ -563,7 +564,8 @@ int kernel_prof_riscv_supervisor_registers(struct kernel_prof_registers *registe
 /**
  * Starts a flight recorder: a session whose newest samples overwrite the oldest. What was unread
  * is discarded. Until it stops the pump sends nothing, and a finish or a drain gives -EBUSY.
- * -EINVAL also for a session that only counts, fills a histogram or is traced.
+ * -EINVAL also for a session that only counts, fills a histogram or is traced; and -EAGAIN while a
+ * pump or a read is under way.
  */
 int kernel_prof_start_overwriting(kernel_prof *prof, const struct kernel_prof_config *config);
 
@@ -617,8 +619,8 @@ int kernel_prof_set_pump_budget(kernel_prof *prof,
 int kernel_prof_finish(kernel_prof *prof);
 
 /**
- * For a panic handler: stops the session, so that one pump then sends everything. No call that
- * is under way, on any CPU, may ever continue.
+ * For a panic handler: stops the session, so pump until it gives 0 to send everything. No call
+ * that is under way, on any CPU, may ever continue.
  */
 int kernel_prof_stop_for_panic(kernel_prof *prof);
 
@@ -786,6 +788,7 @@ void kernel_prof_trace_name_interrupt(kernel_prof *prof, uint32_t number, const 
 
 /* Trace events, for a session with KERNEL_PROF_OPTION_TRACE. Each is of the running task or
  * interrupt. They are safe in any context, never wait, and are kept even if they interrupt another.
+ * But on a core without compare-and-swap, such as a Cortex-M0, an NMI handler must make none.
  * Outside such a session, or with a null `prof`, they cost two loads and do nothing.
  *
  * An object is known by its address, and is never read. A name must last for good; 63 bytes count. */

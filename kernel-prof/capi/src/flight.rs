@@ -11,7 +11,8 @@ use crate::sampling::{CProfiler, Instance, kernel_prof_config, start_with};
 
 /// Starts a flight recorder: a session whose newest samples overwrite the oldest. What was unread
 /// is discarded. Until it stops the pump sends nothing, and a finish or a drain gives -EBUSY.
-/// -EINVAL also for a session that only counts, fills a histogram or is traced.
+/// -EINVAL also for a session that only counts, fills a histogram or is traced; and -EAGAIN while a
+/// pump or a read is under way.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_start_overwriting(
     prof: *mut Instance,

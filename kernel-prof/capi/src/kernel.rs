@@ -73,7 +73,8 @@ pub struct kernel_prof_kernel {
     /// CPUs, each with a ring of its own. 0 means 1, which is the most without compare-and-swap.
     pub cpus: usize,
     /// Pointer-sized words in each ring, at least 64. A sample takes about 6, and one a frame.
-    /// With an unwind table, up to a quarter of them serve its walks, mostly as a cache.
+    /// Up to 24 of those beyond 88 hold the profiler's own state. With an unwind table, up to a
+    /// quarter serve its walks, mostly as a cache.
     pub ring_words: usize,
     /// Call paths that the encoder remembers, at 12 bytes each: 0, or a power of two up to 1024.
     pub paths: usize,

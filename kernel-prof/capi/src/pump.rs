@@ -59,8 +59,8 @@ pub unsafe extern "C" fn kernel_prof_finish(prof: *mut Instance) -> c_int {
     status(|| unsafe { profiler(prof) }?.finish())
 }
 
-/// For a panic handler: stops the session, so that one pump then sends everything. No call that
-/// is under way, on any CPU, may ever continue.
+/// For a panic handler: stops the session, so pump until it gives 0 to send everything. No call
+/// that is under way, on any CPU, may ever continue.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kernel_prof_stop_for_panic(prof: *mut Instance) -> c_int {
     // SAFETY: the crate's contract, and this function's.

@@ -48,10 +48,8 @@ fn sizes(kernel: &kernel_prof_kernel) -> Sizes {
     // own state has grown by since the first release.
     const GIVEN_UP: usize = 24;
     let words = kernel.ring_words;
-    let mut sizes = Sizes::new(
-        kernel.cpus.max(1),
-        if words < 64 + GIVEN_UP { words } else { words - GIVEN_UP },
-    );
+    let words = words.min(64 + GIVEN_UP).max(words.saturating_sub(GIVEN_UP));
+    let mut sizes = Sizes::new(kernel.cpus.max(1), words);
     (sizes.paths, sizes.tasks, sizes.mappings) = (kernel.paths, kernel.tasks, kernel.mappings);
     sizes
 }

@@ -45,7 +45,7 @@
 
 /* The task that calls kernel_prof_freertos_write. The profiler leaves it a third of this stack. */
 #ifndef KERNEL_PROF_PUMP_STACK_BYTES
-#define KERNEL_PROF_PUMP_STACK_BYTES (384 * __SIZEOF_POINTER__)
+#define KERNEL_PROF_PUMP_STACK_BYTES ((KERNEL_PROF_TRACE ? 512 : 384) * __SIZEOF_POINTER__)
 #endif
 #ifndef KERNEL_PROF_PUMP_PRIORITY
 #define KERNEL_PROF_PUMP_PRIORITY 1

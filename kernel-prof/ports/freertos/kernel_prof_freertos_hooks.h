@@ -6,6 +6,7 @@
 
 #if defined(portTASK_SWITCH_HOOK) || defined(tracePOST_MOVED_TASK_TO_READY_STATE) ||               \
     defined(traceENTER_vTaskSwitchContext) || defined(traceENTER_vTaskSuspend) ||                  \
+    defined(traceRETURN_vTaskSuspend) ||                                                           \
     defined(traceENTER_xTaskIncrementTick) || defined(traceRETURN_xTaskIncrementTick) ||           \
     defined(traceRETURN_xTaskRemoveFromEventList) || defined(traceRETURN_xTaskResumeFromISR) ||    \
     defined(traceRETURN_xTaskGenericNotifyFromISR) ||                                              \
@@ -50,12 +51,18 @@
     } while (0)
 #define portTASK_SWITCH_HOOK(task) kernel_prof_freertos_switched()
 
+/* The critical section lasts until the task is suspended, or it could still run after the event. */
+#define KERNEL_PROF_SUSPENDS_ANOTHER_                                                              \
+    (xTaskToSuspend && xTaskToSuspend != pxCurrentTCB && xSchedulerRunning)
 #define traceENTER_vTaskSuspend(task)                                                              \
     do {                                                                                           \
-        if (!(task) || (task) == pxCurrentTCB || !xSchedulerRunning) break;                        \
+        if (!KERNEL_PROF_SUSPENDS_ANOTHER_) break;                                                 \
         taskENTER_CRITICAL();                                                                      \
         if (KERNEL_PROF_IS_READY_(task)) kernel_prof_freertos_suspending(task);                    \
-        taskEXIT_CRITICAL();                                                                       \
+    } while (0)
+#define traceRETURN_vTaskSuspend()                                                                 \
+    do {                                                                                           \
+        if (KERNEL_PROF_SUSPENDS_ANOTHER_) taskEXIT_CRITICAL();                                    \
     } while (0)
 
 /* Wake-ups. The compiler decides these comparisons. The kernel also uses this hook to move a ready

@@ -104,7 +104,8 @@ impl<K: Kernel, S: Storage> Outlet<K, S> {
     ///
     /// # Safety
     /// No reading call that is under way may ever continue.
-    pub(crate) unsafe fn seize(&self) {
+    pub(crate) unsafe fn seize(&self, kernel: &K) {
+        kernel.trace().inspect(|trace| trace.shared().reader.leave());
         // SAFETY: the holder, if there is one, never runs again.
         unsafe { self.reader.force_unlock() };
         if let Some(mut reader) = self.reader.try_lock() {
@@ -113,9 +114,14 @@ impl<K: Kernel, S: Storage> Outlet<K, S> {
     }
 }
 
-/// What a discard does at once, whoever is reading.
+/// What a discard does at once, whoever is reading. For the holder of the control lock.
 #[inline(always)]
 fn start_afresh<K: Kernel, S: Storage>(kernel: &K, store: &Store<S>) {
+    if let Some(trace) = kernel.trace() {
+        // SAFETY: only the holder of the control lock writes the section.
+        let number = unsafe { (*store.memory.block().section.get()).number };
+        trace.shared().discarded_session.set(number);
+    }
     store.tasks().forget_ended();
     account::restart_hits(kernel, store);
 }
@@ -271,7 +277,7 @@ impl<K: Kernel, S: Storage> Drain<'_, K, S> {
         let staged = core::mem::take(&mut queue.cursor.in_hand);
         empty(queue);
         bins::take(kernel, queue, &mut 0, |_, _, _| true);
-        trace::take(kernel, queue, None, 0, true);
+        trace::discard(kernel, queue);
         queue.hand_over(&store.account.drained);
         queue.cursor.in_hand = staged;
         losses::settle(kernel, queue, &mut losses::Nobody);

@@ -18,7 +18,7 @@ pub use checksum::{CRC, Checksum};
 pub use frame::{Form, Frame, Paused};
 pub use image::{ANCHOR_SYMBOL, anchor, as_linked};
 pub(crate) use paths::Path;
-pub use paths::PathSlot;
+pub use paths::{NEW_MANY, NEW_SHIFT, PathSlot};
 pub use stack::{End, Marker, Segment, StackWord};
 
 pub const VERSION: u64 = 1;

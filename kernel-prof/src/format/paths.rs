@@ -3,10 +3,14 @@
 //! A stack's *path* is its markers and addresses, outermost first, without the innermost address.
 //! The encoder remembers only a hash of each path and of each of its prefixes.
 
-use super::sample::{NEW_MANY, NEW_SHIFT};
 use super::stack::{Marker, Segment, StackWord};
 use super::{Frame, PATH_SEED, hash_address, hash_marker, path_slot, unhash_address};
 use crate::sync::Word32;
+
+/// Where the count of new path words lies in a record's first byte.
+pub const NEW_SHIFT: u32 = 3;
+/// As that count, says that the real one follows.
+pub const NEW_MANY: usize = 7;
 
 /// An entry of the encoder's cache.
 #[derive(Default)]

@@ -7,9 +7,6 @@ use super::{Frame, change};
 // A sample's first byte: these two, the count of new path words, and the slot's top bits.
 pub const TAG: u8 = 0x80;
 pub const HAS_CHANGES: u8 = 0x40;
-pub const NEW_SHIFT: u32 = 3;
-/// As a count, says that the real one follows.
-pub const NEW_MANY: usize = 7;
 
 /// A sample, but for its stack.
 #[derive(Clone, Copy, Default)]

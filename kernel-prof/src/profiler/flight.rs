@@ -16,7 +16,8 @@ impl<K: Kernel, S: Storage> Profiler<K, S> {
     ///
     /// # Errors
     /// As for [`start`](Self::start), and [`Error::Unsupported`] for a session that only counts,
-    /// fills a histogram or is traced.
+    /// fills a histogram or is traced. Unlike other starts it needs the reader's place, so a pump
+    /// or a read that is under way gives [`Error::Contended`].
     pub fn start_overwriting(&self, config: &Config<'_>) -> Result<(), Error> {
         self.control_for(config, true)?.start_overwriting(config)
     }

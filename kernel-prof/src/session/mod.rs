@@ -227,7 +227,9 @@ impl<'a, K: Kernel, S: Storage> Session<'a, K, S> {
             self.kernel.set_timer(None);
         }
         settings.disarm();
-        if self.wait_for_samplers() == Wait::GaveUp {
+        // A flight recorder's producer also moves the tail, which a stop hands to the reader.
+        let tolerated = if settings.is_overwriting() { Wait::Free } else { Wait::Interrupted };
+        if self.wait_for_samplers() > tolerated {
             return Err(Error::Contended);
         }
         self.mark_stopped();

@@ -13,6 +13,10 @@ impl<K: Kernel, S: Storage> Session<'_, K, S> {
         if config.counts_only || config.section.has(HISTOGRAM | TRACED) {
             return Err(Error::Unsupported);
         }
+        // Before the background session has given way for nothing.
+        if self.store.settings.holds_background.get() != 0 && self.outlet.is_claimed() {
+            return Err(Error::Contended);
+        }
         self.make_way()?;
         // No reader may be at work when the rings pass to their producers.
         let mut reader = self.outlet.claim(self.kernel, self.store)?;

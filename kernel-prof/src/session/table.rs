@@ -1,6 +1,6 @@
 //! Letting samples use the kernel's unwind table.
 
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::Release;
 
 use crate::error::Error;
 use crate::kernel::Kernel;
@@ -33,11 +33,12 @@ pub(super) fn adopt_table<K: Kernel, S: Storage>(kernel: &K, store: &Store<S>) {
     let Some(bytes) = kernel.unwind_table() else { return };
     let (settings, address) = (&store.settings, bytes.as_ptr().addr());
     store.lanes().for_each(|(_, lane)| lane.set_aside(workspace_words(lane.words.len() / 4)));
-    settings.table_epoch.increment(Relaxed);
     match settings.good_table.get() {
         good if good == address => {}
         0 if came_with_image::<K>(bytes) => settings.good_table.set(address),
         // The samples carry the result.
         _ => _ = check_table(kernel, store),
     }
+    // Release: as in `check_table`.
+    settings.table_epoch.increment(Release);
 }

@@ -118,7 +118,8 @@ pub(crate) const DEFAULT_PERIOD_US: u32 = 1000;
 #[repr(C)]
 pub(crate) struct Settings {
     listeners: [Listeners; SOURCES],
-    /// The running session, if it is traced; or 0. An event needs nothing else that a start writes.
+    /// The running session, if it is traced; or 0. It orders nothing: the walk of a wait goes by
+    /// `table_epoch`.
     pub(crate) traced_session: Word,
     run: Word32,
     /// The shortest interval less `DEFAULT_PERIOD_US`, so that zeroes are a sane start.
@@ -139,7 +140,8 @@ pub(crate) struct Settings {
     pub(crate) holds_background: Word,
     /// The address of the unwind table that samples may use, or 0.
     pub(crate) good_table: Word,
-    /// Grows whenever a table is checked, which makes each CPU forget the rules that it cached.
+    /// Grows whenever a table is checked or adopted, which
+    /// makes each CPU forget the rules that it cached.
     pub(crate) table_epoch: Word,
     pub(super) task_id_count: Word,
     pub(super) process_id_count: Word,
@@ -200,7 +202,7 @@ impl Settings {
     /// Whether the rings' tails belong to their producers, so that no reader may touch them.
     #[inline(always)]
     pub(crate) fn is_overwriting(&self) -> bool {
-        self.mode().contains(Mode::OVERWRITING) && self.run() != Run::Stopped
+        self.mode().contains(Mode::OVERWRITING) && self.run() == Run::Sampling
     }
 
     #[inline]

@@ -255,6 +255,41 @@ fn each_session_keeps_its_own_events_and_an_untraced_one_has_none() {
 }
 
 #[test]
+fn a_drain_that_waits_for_the_reader_spares_the_next_sessions_events() {
+    let profiler = started(1024);
+    count(&profiler, 0..200);
+    let mut is_first = true;
+    let pumped = profiler.pump(|_| {
+        if std::mem::take(&mut is_first) {
+            assert_eq!([profiler.stop(), profiler.drain(), profiler.start(&TRACED)], [Ok(()); 3]);
+            count(&profiler, [7, 8]);
+        }
+    });
+    assert_eq!(pumped, Ok(true));
+    assert_eq!(runs(&finish(&profiler)), [(Some(0), vec![7, 8])]);
+}
+
+#[test]
+fn a_trace_that_two_profilers_share_has_one_reader_at_a_time() {
+    let profiler = started(1024);
+    let other = Machine::new(Sim { trace: profiler.kernel().trace, ..Sim::default() });
+    count(&profiler, 0..100);
+    profiler.stop().unwrap();
+    let (mut bytes, mut pieces) = (Vec::new(), 0);
+    let mut write = |piece: &[u8]| {
+        bytes.extend_from_slice(piece);
+        pieces += 1;
+        // By now the reader is among the events.
+        if pieces == 3 {
+            other.start(&TRACED).unwrap();
+            assert_eq!([other.stop(), other.drain()], [Ok(()); 2]);
+        }
+    };
+    while profiler.pump(&mut write) == Ok(true) {}
+    assert_eq!(runs(&Decoded::clean(&bytes)), [(Some(0), (0..100).collect())]);
+}
+
+#[test]
 fn a_trace_needs_a_ring_for_each_cpu_and_a_clock() {
     let no_clock = Machine::new(Sim {
         has_no_clock: true,

@@ -267,7 +267,7 @@ impl<K: Kernel, S: Storage> Writer<'_, K, S> {
     /// that samples leave, so a line that cannot carry both still gives a true profile.
     #[inline(always)]
     fn write_trace(&mut self, frame: &mut Frame<'_>, is_last: bool) -> bool {
-        let taken = trace::take(self.kernel, &self.queue, Some(frame), self.frame_size(), is_last);
+        let taken = trace::take(self.kernel, &self.queue, frame, self.frame_size(), is_last);
         if taken == Taken::KeyFrameIsDue {
             self.stream.demand_key_frame();
         }

@@ -64,6 +64,15 @@ struct Terms<'a> {
     clock_hz: u64,
 }
 
+impl<'a> Terms<'a> {
+    #[inline(always)]
+    fn all_of<K: Kernel, S: Storage>(session: u32, kernel: &K, queue: &Queue<'a, S>) -> Self {
+        let (paths, tasks) = (queue.store.memory.tables().paths, queue.store.tasks().table());
+        let (now, clock_hz) = (kernel.now(), kernel.clock_hz());
+        Self { session, is_last: true, frame_size: 0, paths, tasks, now, clock_hz }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Taken {
     All,
@@ -77,13 +86,21 @@ pub(super) enum Taken {
 pub(super) fn take<K: Kernel, S: Storage>(
     kernel: &K,
     queue: &Queue<'_, S>,
-    frame: Option<&mut Frame<'_>>,
+    frame: &mut Frame<'_>,
     frame_size: usize,
     is_last: bool,
 ) -> Taken {
     let Some(trace) = kernel.trace() else { return Taken::All };
-    let (section, paths) = (&queue.cursor.section, queue.store.memory.tables().paths);
-    let (tasks, now, clock_hz) = (queue.store.tasks().table(), kernel.now(), kernel.clock_hz());
-    let terms = Terms { session: section.number, is_last, frame_size, paths, tasks, now, clock_hz };
-    (trace.reader().take)(trace, frame.filter(|_| section.has(TRACED)), &terms)
+    let section = &queue.cursor.section;
+    let terms = Terms { is_last, frame_size, ..Terms::all_of(section.number, kernel, queue) };
+    (trace.reader().take)(trace, section.has(TRACED).then_some(frame), &terms)
+}
+
+/// Drops the events of the sessions that had begun when control asked for it.
+#[inline(always)]
+pub(super) fn discard<K: Kernel, S: Storage>(kernel: &K, queue: &Queue<'_, S>) {
+    if let Some(trace) = kernel.trace() {
+        let terms = Terms::all_of(trace.shared().discarded_session.get(), kernel, queue);
+        (trace.reader().take)(trace, None, &terms);
+    }
 }

@@ -34,6 +34,16 @@ pub(super) fn has_events_of(trace: &Trace, session: u32) -> bool {
 }
 
 pub(super) fn take(trace: &Trace, frame: Option<&mut Frame<'_>>, terms: &Terms<'_>) -> Taken {
+    if !trace.shared().reader.enter(true) {
+        return Taken::All;
+    }
+    let taken = take_as_reader(trace, frame, terms);
+    trace.shared().reader.leave();
+    taken
+}
+
+#[inline(always)]
+fn take_as_reader(trace: &Trace, frame: Option<&mut Frame<'_>>, terms: &Terms<'_>) -> Taken {
     let (shared, changes) = (trace.shared(), trace.names().changes());
     if shared.name_changes_seen.get() != changes {
         shared.name_changes_seen.set(changes);

@@ -53,6 +53,11 @@ pub(crate) struct TraceCpu {
 #[repr(C)]
 pub(crate) struct Shared {
     pub(crate) encoder: Encoder,
+    /// Held while events are taken out. A profiler's lock is not enough, since safe code can give
+    /// two profilers one trace.
+    pub(crate) reader: Gate,
+    /// The latest session whose events are to be discarded. The request for it shows it.
+    pub(crate) discarded_session: Word32,
     /// The CPU whose events the reader takes first.
     pub(crate) turn: Word,
     name_index: Index,

@@ -4,6 +4,9 @@
 //!
 //! A wrong entry could make a walk wrong, but not fault.
 
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+
 use super::lookup::Found;
 use crate::format::table::Rule;
 use crate::kernel::Arch;
@@ -109,8 +112,11 @@ pub(in crate::walk) const LEAST_WORDS: usize = 2 << SET_BITS;
 /// For each set of addresses, the newer entry and the older one.
 #[derive(Clone, Copy)]
 pub(super) struct Cache<'a> {
-    sets: &'a [[Word; 2]],
+    /// Not a reference, since it dangles from a move of the profiler until [`Self::follow`].
+    sets: NonNull<[Word; 2]>,
+    last_set: usize,
     origin: usize,
+    words: PhantomData<&'a [Word]>,
 }
 
 impl<'a> Cache<'a> {
@@ -119,9 +125,21 @@ impl<'a> Cache<'a> {
     #[inline(always)]
     pub(super) fn new(words: &'a [Word], origin: usize) -> Option<Self> {
         words.iter().for_each(|word| word.set(0));
-        let sets = words.as_chunks().0;
-        // Its low bits must not carry two instructions into one.
-        (sets.len() >= 1 << SET_BITS).then_some(Self { sets, origin: origin & !3 })
+        let sets = words.as_chunks::<2>().0;
+        (sets.len() >= 1 << SET_BITS).then(|| Self {
+            sets: NonNull::from(sets).cast(),
+            last_set: sets.len() - 1,
+            // Its low bits must not carry two instructions into one.
+            origin: origin & !3,
+            words: PhantomData,
+        })
+    }
+
+    /// # Safety
+    /// `words` must begin with those that it was made of, wherever they are now.
+    #[inline(always)]
+    pub(super) unsafe fn follow(&mut self, words: &'a [Word]) {
+        self.sets = NonNull::from(words).cast();
     }
 
     #[inline(always)]
@@ -131,8 +149,8 @@ impl<'a> Cache<'a> {
         // A wide entry has room for the whole key. Its set then need not follow from the lowest
         // bits, in which calls from aligned functions often agree.
         let (set, tag) = if IS_WIDE { (distance >> 3, key) } else { (key, key >> SET_BITS) };
-        // SAFETY: the cache is not empty, so the mask is below its length.
-        Place { set: unsafe { self.sets.get_unchecked(set as usize & (self.sets.len() - 1)) }, tag }
+        // SAFETY: the index is at most that of the last set.
+        Place { set: unsafe { self.sets.add(set as usize & self.last_set).as_ref() }, tag }
     }
 }
 

@@ -48,6 +48,14 @@ impl<'a> Map<'a> {
         place.write(Some(Self { cache, index }))
     }
 
+    /// # Safety
+    /// `cache` must begin with the words that it was made with, wherever they are now.
+    #[inline(always)]
+    pub(super) unsafe fn follow(&mut self, cache: &'a [Word]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.cache.follow(cache) };
+    }
+
     /// Looks up an address and remembers it. Also gives the rule that was found, even if the
     /// address is planted.
     #[inline(never)]

@@ -1,10 +1,11 @@
 //! Rebuilding samples from their differences, with a mirror of the encoder's cache of paths.
 
-use kernel_prof::format::sample::{HAS_CHANGES, NEW_MANY, NEW_SHIFT};
+use kernel_prof::format::sample::HAS_CHANGES;
 use kernel_prof::format::{
     EPOCH_SAMPLES, MAX_PATH_SLOTS, MAX_STACK_WORDS, Marker, PATH_SEED, change, hash_address,
     hash_marker, header_flag, path_slot,
 };
+use kernel_prof::format::{NEW_MANY, NEW_SHIFT};
 
 use super::clock::Clock;
 use super::fields::Bytes;
