@@ -40,7 +40,7 @@ fn show(length: usize, read: impl FnOnce(&mut dyn Sink)) {
     let schedule = collector.schedule(&mut library, &selection).ok().flatten();
     match turn {
         4 => _ = export::pprof::write(&profile, out),
-        3 => _ = view::last::Last::new(&profile, true, 5).write_text("", out),
+        3 => _ = view::last::Last::new(&profile, true, 0, 5).write_text("", false, out),
         5 => _ = export::speedscope::write(&profile, out),
         6 => {
             _ = export::firefox::write(&profile, schedule.as_ref(), out);

@@ -68,6 +68,7 @@ const OPTIONAL_COMMANDS: &[&str] = &[
     "flamegraph",
     "html",
     "info",
+    "last",
     "latency",
     "man",
     "ps",
@@ -164,5 +165,18 @@ fn refuse_absent_command() -> Result<(), failure::Failure> {
                 )))
         }
         _ => Ok(()),
+    }
+}
+
+#[cfg(all(test, unix, feature = "analysis"))]
+mod tests {
+    use clap::Subcommand;
+
+    #[test]
+    fn every_command_of_the_host_is_known_to_a_build_without_it() {
+        let host = super::host::Command::augment_subcommands(clap::Command::new("prof"));
+        let mut names: Vec<_> = host.get_subcommands().map(clap::Command::get_name).collect();
+        names.sort_unstable();
+        assert_eq!(names, super::OPTIONAL_COMMANDS);
     }
 }

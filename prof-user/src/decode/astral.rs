@@ -78,19 +78,36 @@ fn starts_records(mut bytes: &[u8], mut upper: Option<u64>, at_end: bool) -> Ver
 
 /// Whether a capture starts with Astral's records.
 pub fn starts(prefix: &[u8], at_end: bool) -> bool {
-    starts_records(prefix, None, at_end) == Verdict::Good
+    starts_records(prefix, None, at_end) == Verdict::Good && is_mostly_records(prefix)
 }
 
 /// Whether Astral's records start later in a capture: after console text, or a part of a record.
 pub fn appears_in(prefix: &[u8], at_end: bool) -> bool {
     let mut starts = (0..prefix.len()).filter(|&start| prefix[start] != 0);
-    starts.any(|start| {
+    let has_start = starts.any(|start| {
         let after_text = at_end && start > 0 && prefix[start - 1] == b'\n';
         let rest = &prefix[start..];
         // Small numbers in some other binary file would pass for addresses.
         addresses(rest).next().is_some_and(|address| address >= 0x100)
             && starts_records(rest, None, after_text) == Verdict::Good
-    })
+    });
+    has_start && is_mostly_records(prefix)
+}
+
+/// Any memory has a few words that pass for records, and each of its zeroes would be a user tick.
+fn is_mostly_records(prefix: &[u8]) -> bool {
+    let is_binary = |byte: &&u8| !matches!(byte, 0 | b'\t' | b'\n' | b'\r' | b' '..=b'~');
+    let binary_bytes = |bytes: &[u8]| bytes.iter().filter(is_binary).count();
+    let mut decoder = AstralDecoder::default();
+    let mut explained = 0;
+    decoder.pending.push(prefix);
+    decoder.decode(true, &mut |record: Record<'_>| {
+        if let Record::Sample(sample) = record {
+            let addresses = sample.stack.segments().flat_map(|segment| segment.addresses);
+            explained += addresses.map(|at| 1 + binary_bytes(&at.to_le_bytes())).sum::<usize>();
+        }
+    });
+    4 * explained >= binary_bytes(prefix)
 }
 
 impl AstralDecoder {

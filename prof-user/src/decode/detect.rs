@@ -163,11 +163,10 @@ impl Decoder for AutoDecoder {
         if self.in_doubt {
             bail!(
                 Failure::new("0 samples: it holds no record of any format that prof reads").help(
-                    "check that the kernel pumps its samples to this line, that the baud rate is \
-                 right, that a binary stream crossed the line in raw mode, and that a log in \
-                 UTF-16 has a byte-order mark; \
-                 a dump must be of the profiler's memory, after a start; \
-                 --input-format names the format if you know it"
+                    "a dump must hold the profiler's memory, after a start. For a log, check that \
+                     the kernel pumps to this line, that the baud rate is right, that a binary \
+                     stream crossed the line in raw mode, and that UTF-16 has a byte-order mark. \
+                     --input-format names the format if you know it"
                 )
             );
         }

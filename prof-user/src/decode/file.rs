@@ -37,6 +37,12 @@ pub fn is_perf_file(path: &Path) -> bool {
 
 /// Opens a capture, or standard input for `-`.
 pub fn open(path: &Path) -> Result<File> {
+    if path.to_str().is_some_and(|text| text.starts_with("gdb:")) && !path.exists() {
+        bail!(
+            Failure::new("only prof recv reads from a GDB server")
+                .help("save the memory with prof recv, and name that file here")
+        );
+    }
     let file = match path == Path::new("-") {
         true => files::standard_input()?,
         false => inputs::open(path)?,

@@ -27,7 +27,7 @@ mod trust;
 use std::ops::Range;
 use std::rc::Rc;
 
-pub use advice::{damage_notices, few_samples_notice, percent, unended_notice};
+pub use advice::{damage_notices, notices_without_shares, percent, unended_notice};
 pub use collect::Collector;
 pub use origin::Origin;
 pub use reading::{abridge, short_names, task_id};

@@ -10,6 +10,8 @@ pub struct Origin {
     /// Samples say whether the CPU was idle, and whether interrupts were masked.
     pub has_flags: bool,
     pub counts_losses: bool,
+    /// It holds only what had not been sent, and no trace events.
+    pub is_dump: bool,
     /// The most callers that a sample has room for, if no setting can change that.
     pub most_callers: Option<usize>,
     /// Its paths are those of the machine that reads it.

@@ -161,6 +161,12 @@ impl Selection {
         self.names_tasks() || !self.cpu.is_empty() || self.time.is_some() || self.section.is_some()
     }
 
+    /// Whether any filter could leave out some of a CPU's samples.
+    pub fn narrows_samples(&self) -> bool {
+        let by_kind = self.user || self.kernel || self.idle == Idle::Hide;
+        self.names_tasks() || self.time.is_some() || self.section.is_some() || by_kind
+    }
+
     /// A kernel without processes has only task ids, so `--pid` falls back on those.
     pub(super) fn admits_task(&self, task: &Task) -> bool {
         admits(&self.pid, task.pid.or(task.tid))

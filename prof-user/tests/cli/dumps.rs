@@ -178,6 +178,30 @@ fn a_dump_is_found_by_its_content_wherever_it_lies() {
 }
 
 #[test]
+fn a_dump_that_misses_the_profiler_is_not_taken_for_another_format() {
+    // Zeroes, a stack's fill, and a few words that would pass for Astral's records.
+    let record = [&[1][..], &0x2000_1000_u64.to_le_bytes()].concat();
+    let memory = [&record.repeat(5)[..], &[0; 2000], &[0xA5; 2000]].concat();
+    for bytes in [memory.clone(), [&[0xA5; 99], &memory[..]].concat()] {
+        Desk::new(&bytes).fail("prof last capture", &["0 samples", "a dump must hold"]);
+    }
+    let ran = Desk::new(&crashed(1000).1[100..]).run("prof last capture");
+    ran.says(&["damage at byte 0: ", "CPU 0's ring"]);
+    Desk::new(&[]).fail("prof last gdb:localhost:1234", &["only prof recv"]);
+    Desk::new(&crashed(1000).1).fail("prof waits capture", &["a dump holds no trace events"]);
+}
+
+#[test]
+fn last_counts_from_the_captures_end_under_a_filter_and_says_what_it_leaves_out() {
+    let desk = Desk::new(&crashed(1000).1);
+    let text = desk.succeed("prof last capture --elf kernel.elf --cpu 0 --time ..-3500us").stdout;
+    assert!(text.contains("-4.000 ms") && !text.contains(" 0.000 ms"), "{text}");
+    assert!(text.contains("CPU 0's last sample that passes the filters"), "{text}");
+    let text = desk.succeed("prof last capture --elf kernel.elf -n 1").stdout;
+    assert!(text.contains("and 1 task seen only before these"), "{text}");
+}
+
+#[test]
 fn a_dump_of_another_build_is_refused() {
     let desk = Desk::new(&crashed(1000).1);
     REBUILT.install(&desk, "rebuilt.elf");

@@ -49,6 +49,7 @@ fn check(query: fn(&Analysis, u64) -> bool, gcc: &[&str], source: &str) {
 
 #[test]
 fn held_back_interrupt_lands_just_after_the_unmasking() {
+    let follows_unmask = |analysis: &Analysis, at| analysis.follows_unmask(at, false);
     let x86 = "
         no; sti; yes; inc %eax; yes; inc %eax; yes; inc %eax; no; popf; yes; inc %eax
         inc %eax; inc %eax; cli; no; sti; hlt; no; call enable; yes; inc %eax; inc %eax
@@ -57,25 +58,27 @@ fn held_back_interrupt_lands_just_after_the_unmasking() {
         function tail; jmp enable; end tail
         function other; no; ret; end other
         function work; yes; inc %eax; inc %eax; no; ret; end work";
-    check(Analysis::follows_unmask, X86_64, x86);
-    check(Analysis::follows_unmask, I686, x86);
+    check(follows_unmask, X86_64, x86);
+    check(follows_unmask, I686, x86);
     let riscv = "
         .option norelax
         csrr a0, sstatus; no; csrci mstatus, 8; no; csrw sstatus, zero; no; csrs mtvec, a0
         no; csrsi mstatus, 8; yes; nop; nop; nop; no; csrs sstatus, a0; yes; wfi
         no; call write; yes; nop; no; unimp
         function write; no; csrw sstatus, a5; yes; nop; yes; ret; end write";
-    check(Analysis::follows_unmask, RISCV, riscv);
+    check(follows_unmask, RISCV, riscv);
     let thumb = "
         cpsid i; no; cpsie i; yes; nop; nop; yes; nop; no; movs r0, #0xa0; msr basepri, r0
         no; msr basepri_max, r1; no; movs r0, #0; msr basepri, r0; dsb; isb; yes; nop
         no; bl restore; yes; nop; nop; no; udf 0
         function restore; msr primask, r0; yes; bx lr; end restore";
-    check(Analysis::follows_unmask, THUMB, thumb);
+    check(follows_unmask, THUMB, thumb);
+    let above_basepri = "movs r0, #0; msr basepri, r0; no; nop; no; cpsie i; yes; nop; udf 0";
+    check(|analysis, at| analysis.follows_unmask(at, true), THUMB, above_basepri);
     let a32 = "
         cpsid i; no; cpsie i; yes; nop; nop; nop; no; msr cpsr_f, r0; no; msr cpsr_c, r0
         bxeq lr; yes; isb; yes; nop; no; udf 0";
-    check(Analysis::follows_unmask, A32, a32);
+    check(follows_unmask, A32, a32);
 }
 
 #[test]

@@ -46,15 +46,18 @@ pub fn of_kernel(image: &Image, bias: u64, header: &Header) -> Identity {
         return by_build_id;
     }
     let linked = code.range.start.wrapping_sub(bias)..code.range.end.wrapping_sub(bias);
-    let own = match checksum::compare(image, linked, code.crc32) {
-        Checksum::Equal => return Identity::Same,
-        Checksum::Unknowable => return Identity::Unverified,
-        Checksum::Other(crc) => format!("its code has checksum {crc:08x}"),
-        Checksum::NoCode => {
-            format!("it has no code at {:#x}..{:#x}", code.range.start, code.range.end)
-        }
-    };
-    Identity::Different(format!("{own}, and the capture's has {:08x}", code.crc32))
+    match checksum::compare(image, linked, code.crc32) {
+        Checksum::Equal => Identity::Same,
+        Checksum::Unknowable => Identity::Unverified,
+        Checksum::Other(crc) => Identity::Different(format!(
+            "its code has checksum {crc:08x}, and the capture's has {:08x}",
+            code.crc32
+        )),
+        Checksum::NoCode => Identity::Different(format!(
+            "it has no code at some of {:#x}..{:#x}, where the recorded kernel's lay",
+            code.range.start, code.range.end
+        )),
+    }
 }
 
 pub fn of_file(image: &Image, recorded: &[u8]) -> Identity {

@@ -13,7 +13,7 @@ use crate::failure::Failure;
 use crate::model::schedule::Schedule;
 use crate::model::{
     Collector, Detail, Origin, Profile, Selection, Sieve, Summary, TimeRange, damage_notices,
-    unended_notice,
+    notices_without_shares, unended_notice,
 };
 use crate::terminal::Notice;
 
@@ -72,13 +72,18 @@ pub fn hints(library: &Library, format: Option<Format>) -> Hints {
 
 /// What a format is able to tell.
 pub fn origin(format: Format) -> Origin {
-    use Format::{Astral, Bmon, Liteos, Perf, Perfrecord};
-    let is_foreign = matches!(format, Astral | Bmon | Liteos | Perf | Perfrecord);
+    use Format::{Astral, Bmon, Liteos, Memory, Native, Perf, Perfrecord};
+    let (is_foreign, counts_losses) = match format {
+        Native | Memory => (false, true),
+        Perf | Perfrecord => (true, true),
+        Astral | Bmon | Liteos => (true, false),
+    };
     Origin {
         name: format.to_string(),
         always_walks: !is_foreign || format == Astral,
         has_flags: !is_foreign,
-        counts_losses: !matches!(format, Astral | Bmon | Liteos),
+        counts_losses,
+        is_dump: format == Memory,
         most_callers: (format == Liteos).then_some(kernel_prof::abi::MAX_CALLCHAIN),
         has_host_paths: format == Perf,
         has_own_report: format == Perf,
@@ -287,7 +292,7 @@ impl ProfileArgs {
         let (mut collector, mut library) = self.collect_with_events(detail)?;
         let profile = collector.profile(&mut library, &self.selection)?;
         let schedule = collector.schedule(&mut library, &self.selection)?;
-        if schedule.is_none() {
+        if !schedule.as_ref().is_some_and(Schedule::has_chosen) {
             collector.require_samples(&profile, &self.selection)?;
         }
         let of_events = schedule.iter().flat_map(|schedule| &schedule.notices);
@@ -297,11 +302,18 @@ impl ProfileArgs {
 
     /// Reads the captures, prints their warnings, and fails if they have no events.
     pub fn load_schedule(&self, is_abridged: bool) -> Result<Schedule> {
+        if self.selection.user || self.selection.kernel {
+            bail!(
+                Failure::usage("trace events do not tell user mode from the kernel's")
+                    .help("leave out --user and --kernel")
+            );
+        }
         let (mut collector, mut library) = self.collect_with_events(Detail::Timeline)?;
         let Some(mut schedule) = collector.schedule(&mut library, &self.selection)? else {
             bail!(Schedule::absence(&collector.summary));
         };
-        schedule.profile.notices.iter().chain(&schedule.notices).for_each(Notice::print);
+        let of_samples = notices_without_shares(&schedule.profile);
+        of_samples.chain(&schedule.notices).for_each(Notice::print);
         if is_abridged {
             schedule.profile.abridge(&self.selection);
         }

@@ -2,15 +2,16 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::capture::{SymbolArgs, hints};
+use crate::binary::symbols::Library;
 use crate::capture::{Damage, Record, Sink};
 use crate::decode::perfrecord::body::Body;
 use crate::decode::perfrecord::file::{Item, MAGIC, Parser};
-use crate::decode::{self, Format};
+use crate::decode::{self, Format, Hints};
 use crate::model::{Summary, damage_notices};
 use crate::output::{Content, Output};
 use crate::render::dump::names::{Named, Names};
@@ -135,8 +136,11 @@ impl Args {
         if self.delta {
             terminal::warning("-d has no effect: only perfrecord files hold counter values");
         }
-        let library = self.symbols.library()?;
+        let mut library = self.symbols.library()?;
         let hints = hints(&library, self.input_format);
+        if self.has_symbols() && self.file.is_file() {
+            refuse_another_build(&self.file, hints, &mut library)?;
+        }
         let mut names = self.has_symbols().then(|| Names::new(library));
         if self.format == Style::Csv {
             let more = if names.is_some() { ",functions" } else { "" };
@@ -193,4 +197,16 @@ impl Args {
         }
         Ok(())
     }
+}
+
+/// A stream may tell its code's checksum only after many samples, which would get wrong names.
+fn refuse_another_build(path: &Path, hints: Hints, library: &mut Library) -> Result<()> {
+    let (mut first, mut has_ended) = (None, false);
+    // A failure is reported by the second reading, after all that is intact.
+    let _ = decode::read(path, hints, &mut |record: Record<'_>| match record {
+        Record::Header(header) if !has_ended => first = Some(header.clone()),
+        Record::Restart => has_ended |= first.is_some(),
+        _ => {}
+    });
+    first.map_or(Ok(()), |header| library.kernel(&header, &[]).map(drop))
 }

@@ -13,14 +13,14 @@ use crate::capture::{Period, Record, Sample, Sink};
 use crate::decode::runs::Run;
 use crate::decode::{self, Hints};
 use crate::failure::Failure;
-use crate::model::{Collector, Detail, few_samples_notice};
+use crate::model::{Collector, Detail, notices_without_shares};
 use crate::output::{Content, Output};
 use crate::render::view::last::Last;
 use crate::terminal::{self, Notice};
 
 const EXAMPLES: &str = "\
-A row stands for samples in a row that have the same task and functions. Its time is that of the
-latest, counted back from the last sample of all.
+Consecutive samples with the same task and functions share a row. Its time is that of the latest,
+counted back from the capture's last sample, whatever the filters. It reads one capture.
 
 Examples:
   prof last ram.bin --elf firmware.elf
@@ -49,7 +49,7 @@ impl Args {
         let mut output = Output::create(self.output.as_deref(), content, &self.profile.paths())?;
         let ProfileArgs { capture: args, symbols, selection } = &self.profile;
         let [named] = args.paths()[..] else {
-            bail!(Failure::usage("each capture has an end of its own").help("name one at a time"));
+            bail!(Failure::usage("prof last reads one capture").help("name one at a time"));
         };
         // It is read more than once.
         let copy = (!named.is_file()).then(|| copy_of(named)).transpose()?;
@@ -61,7 +61,7 @@ impl Args {
         let range = ending::resolve(selection.time, &[path], hints, &runs)?;
         let mut ordered = Ordered::new(Collector::new(Detail::Timeline, range));
         let read = capture::read(path, hints, &runs, &mut ordered);
-        let Ordered { mut collector, is_timed, .. } = ordered;
+        let Ordered { mut collector, is_timed, latest_ns, .. } = ordered;
         args.warn(named, read.as_ref().ok().map(|(format, _)| *format), &collector.summary);
         collector.summary.origin = capture::origin(read?.0);
         if collector.summary.bins != 0 || range.is_some() && !is_timed {
@@ -73,15 +73,14 @@ impl Args {
         }
         let mut profile = collector.profile(&mut library, selection)?;
         collector.require_samples(&profile, selection)?;
-        let needless = few_samples_notice(&profile);
-        profile.notices.iter().filter(|&it| Some(it) != needless.as_ref()).for_each(Notice::print);
+        notices_without_shares(&profile).for_each(Notice::print);
         if !self.json {
             profile.abridge(selection);
         }
-        let last = Last::new(&profile, is_timed, self.limit as usize);
+        let last = Last::new(&profile, is_timed, latest_ns, self.limit as usize);
         match self.json {
             true => last.write_json(&mut output)?,
-            false => last.write_text(&args.name(), &mut output)?,
+            false => last.write_text(&args.name(), selection.narrows_samples(), &mut output)?,
         }
         output.finish()
     }

@@ -1,5 +1,7 @@
 //! `prof latency`.
 
+use std::num::NonZero;
+
 use anyhow::{Result, bail};
 
 use super::capture::ProfileArgs;
@@ -25,7 +27,7 @@ pub struct Args {
     name: Vec<String>,
     /// Show and explain this many of each kind, the worst first
     #[arg(short = 'n', long, value_name = "ROWS")]
-    limit: Option<usize>,
+    limit: Option<NonZero<usize>>,
     #[command(flatten)]
     form: TabularArgs,
     #[command(flatten)]
@@ -34,16 +36,19 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        let limit = self.limit.map(NonZero::get);
         let mut output = self.form.open(&self.profile.paths())?;
         let schedule = self.profile.load_schedule(self.form.is_for_people())?;
-        let latencies = Latencies::new(&schedule, &self.name, self.limit);
+        let latencies = Latencies::new(&schedule, &self.name, limit);
         if latencies.is_empty() && !self.name.is_empty() {
             let names = self.name.join(" or ");
+            let which = match self.profile.selection.narrows_events() {
+                true => "passes the filters",
+                false => "was measured",
+            };
             bail!(
-                Failure::new(format!(
-                    "no task, interrupt or span that was measured is named {names}"
-                ))
-                .help("without --name, prof latency lists them")
+                Failure::new(format!("no task, interrupt or span that {which} is named {names}"))
+                    .help("without --name, prof latency lists them")
             );
         } else if latencies.is_empty() {
             bail!(self.profile.nothing_among_events("wake-ups, interrupts or spans"));

@@ -1,5 +1,7 @@
 //! `prof waits`.
 
+use std::num::NonZero;
+
 use anyhow::{Result, bail};
 
 use super::capture::ProfileArgs;
@@ -22,7 +24,7 @@ on tasks and CPUs choose whose waits are shown; holders and wakers may be anyone
 pub struct Args {
     /// Show only the first rows of each table [default: 20, and all in JSON and CSV]
     #[arg(short = 'n', long, value_name = "ROWS")]
-    limit: Option<usize>,
+    limit: Option<NonZero<usize>>,
     #[command(flatten)]
     form: TabularArgs,
     #[command(flatten)]
@@ -31,6 +33,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        let limit = self.limit.map(NonZero::get);
         let mut output = self.form.open(&self.profile.paths())?;
         let schedule = self.profile.load_schedule(self.form.is_for_people())?;
         let mut waits = Waits::new(&schedule);
@@ -38,11 +41,11 @@ impl Args {
             bail!(self.profile.nothing_among_events("switches or locks"));
         }
         if self.form.is_for_people() {
-            let (name, rows) = (self.profile.capture.name(), self.limit.unwrap_or(ROWS));
+            let (name, rows) = (self.profile.capture.name(), limit.unwrap_or(ROWS));
             waits.write_text(&name, rows, output.colours(), &mut output)?;
             return output.finish();
         }
-        waits.truncate(self.limit.unwrap_or(usize::MAX));
+        waits.truncate(limit.unwrap_or(usize::MAX));
         match self.form.json {
             true => waits.write_json(&mut output)?,
             false => waits.write_csv(&mut output)?,

@@ -132,7 +132,8 @@ impl Reading {
 
     fn add_cpu(&mut self, space: &Space<'_>, found: &Found, cpu: u32) {
         let is_sealed = self.latest.as_ref().is_some_and(|it| it.flags & OVERWRITING != 0);
-        let offset = found.state(cpu).start;
+        // The state lies before the block, so it may lie before the dump.
+        let offset = Some(found.state(cpu).start).filter(|&start| start <= found.at).unwrap_or(0);
         let Some(ring) = ring::read(space, found, cpu, is_sealed) else {
             let cause =
                 format!("the state of CPU {cpu}'s ring is overwritten, or is not in the dump");

@@ -35,6 +35,11 @@ pub(super) fn no_samples(summary: &Summary) -> Option<Failure> {
         Some(totals) if totals.filtered > 0 => {
             ("the kernel's allow-lists left out every one", "check the ids given to -P and -t")
         }
+        _ if summary.origin.is_dump => (
+            "the rings in this memory are empty",
+            "a pump empties them, and a flight recorder keeps them full; \
+             if one ran, check that the timer interrupt calls the tick hook",
+        ),
         _ if summary.events.is_empty() && summary.task_records == 0 => (
             "the capture is empty",
             "check that the profiler was started, that the timer interrupt calls its tick hook, \
@@ -161,8 +166,13 @@ fn coverage(profile: &Profile, notices: &mut Vec<Notice>) {
     notices.extend(few_samples_notice(profile));
 }
 
-/// It is of no concern to a view that shows no shares.
-pub fn few_samples_notice(profile: &Profile) -> Option<Notice> {
+/// A profile's notices, for a view that shows no shares of its samples.
+pub fn notices_without_shares(profile: &Profile) -> impl Iterator<Item = &Notice> {
+    let needless = few_samples_notice(profile);
+    profile.notices.iter().filter(move |&it| Some(it) != needless.as_ref())
+}
+
+fn few_samples_notice(profile: &Profile) -> Option<Notice> {
     let count = counted(profile.samples(), "sample");
     (profile.samples() < FEW_SAMPLES).then(|| {
         Notice::warning(

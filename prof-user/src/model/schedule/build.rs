@@ -11,6 +11,7 @@ use super::{Cpu, CpuId, Interrupt, Interval, Log, NameId, Object, Schedule, Site
 use crate::binary::symbols::Library;
 use crate::capture::Context;
 use crate::failure::Failure;
+use crate::model::advice::no_samples;
 use crate::model::collect::Who;
 use crate::model::interner::Interner;
 use crate::model::resolve::Traced;
@@ -61,13 +62,15 @@ impl Schedule {
     /// Why a capture has no schedule.
     pub fn absence(summary: &Summary) -> Failure {
         match (summary.trace_events, summary.lost_events) {
-            (0, 0) => {
+            (0, 0) if summary.origin.is_dump => Failure::new("a dump holds no trace events")
+                .help("let the pump send them, or see the dump's samples with prof last"),
+            (0, 0) => no_samples(summary).unwrap_or_else(|| {
                 Failure::new("this capture has no events: no switches, waits, locks or spans").help(
                     "turn tracing on: TRACE in FreeRTOS's CMake call, the feature `trace` with \
                      Embassy, prof record --trace, Config::traced() in Rust, or \
                      KERNEL_PROF_OPTION_TRACE in C",
                 )
-            }
+            }),
             (0, _) => Failure::new("the kernel lost every event of this capture").help(RELIEF),
             _ => Failure::new("this capture's times are in ticks of unknown length")
                 .help("let the kernel tell the profiler its clock's rate"),
@@ -177,6 +180,7 @@ fn stage(log: &Log, profile: Profile, traced: &Traced, selection: &Selection) ->
         gaps,
         notices,
         track_of,
+        events: 0,
         sampler: None,
         chooses_all: !selection.names_tasks(),
     };

@@ -75,8 +75,18 @@ impl Schedule {
     pub fn moment(&self, time_ns: u64) -> String {
         match self.origin_ns.checked_sub(time_ns) {
             Some(early @ 1..) => format!("{} before the first sample", duration(early)),
-            _ => format!("at {:.6} s", self.seconds_at(time_ns)),
+            _ => {
+                // Rounded down, so that a range which starts there holds the moment.
+                let us = (time_ns - self.origin_ns) / 1000;
+                format!("at {}.{:06} s", us / 1_000_000, us % 1_000_000)
+            }
         }
+    }
+
+    /// Whether the filters have left any of it.
+    pub fn has_chosen(&self) -> bool {
+        let has_task = self.chooses_all || self.tracks.iter().any(|track| track.is_chosen);
+        self.extent.ns() != 0 && has_task && self.cpus.iter().any(|cpu| cpu.is_chosen)
     }
 
     /// The track of a task of the profile, such as a sample's.

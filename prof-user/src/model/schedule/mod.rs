@@ -56,6 +56,8 @@ pub struct Schedule {
     pub origin_ns: u64,
     /// The stretches in which no CPU's events are missing, in order.
     pub seen: Vec<Interval>,
+    /// How many lie in the extent.
+    pub events: u64,
     /// Without them, nothing is known of the tasks' states.
     pub has_switches: bool,
     pub cpus: Vec<Cpu>,

@@ -30,11 +30,13 @@ pub struct Last<'a> {
     cpus: BTreeMap<Option<u32>, Vec<Stretch>>,
     /// The latest of each, oldest first.
     tasks: Vec<Stretch>,
+    older_tasks: usize,
 }
 
 impl<'a> Last<'a> {
-    /// Keeps `rows` stretches of each CPU, and as many tasks.
-    pub fn new(profile: &'a Profile, is_timed: bool, rows: usize) -> Self {
+    /// Keeps `rows` stretches of each CPU, and as many tasks. `end_ns` is the time of the capture's
+    /// last sample, which the filters may have left out.
+    pub fn new(profile: &'a Profile, is_timed: bool, end_ns: u64, rows: usize) -> Self {
         let functions = |stack| profile.lines(stack).map(|line| line.function);
         let mut cpus: BTreeMap<_, Vec<Stretch>> = BTreeMap::new();
         let mut tasks: BTreeMap<TaskId, (usize, Stretch)> = BTreeMap::new();
@@ -59,11 +61,13 @@ impl<'a> Last<'a> {
         let mut tasks: Vec<_> = tasks.into_values().collect();
         tasks.sort_by_key(|&(index, _)| index);
         let mut tasks: Vec<_> = tasks.into_iter().map(|(_, stretch)| stretch).collect();
+        let older_tasks = tasks.len().saturating_sub(rows);
         for list in cpus.values_mut().chain([&mut tasks]) {
             list.drain(..list.len().saturating_sub(rows));
         }
-        let end_ns = profile.timeline.last().map_or(0, |moment| moment.time_ns);
-        Self { profile, is_timed, end_ns, cpus, tasks }
+        // Lost ticks may follow it.
+        let end_ns = profile.timeline.last().map_or(end_ns, |moment| moment.time_ns.max(end_ns));
+        Self { profile, is_timed, end_ns, cpus, tasks, older_tasks }
     }
 
     fn task(&self, stretch: &Stretch) -> String {
@@ -94,17 +98,21 @@ impl<'a> Last<'a> {
         fitting.unwrap_or_else(|| shorten(&names[names.len() - 1], width))
     }
 
-    pub fn write_text(&self, name: &str, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write_text(&self, name: &str, is_filtered: bool, out: &mut dyn Write) -> io::Result<()> {
         let (samples, event) =
             (counted(self.profile.samples(), "sample"), &self.profile.event.name);
         let span = self.profile.duration_seconds().filter(|_| self.is_timed);
         let span =
             span.map_or(", with no times".to_owned(), |seconds| format!(" in {seconds:.3} s"));
         writeln!(out, "{}: {samples} of {}{span}; newest last", printable(name), printable(event))?;
-        if self.profile.has_task_ids() && self.tasks.len() > 1 {
+        if self.profile.has_task_ids() && self.tasks.len() + self.older_tasks > 1 {
             writeln!(out, "\nWhere each task was last seen")?;
             let cpu = |it: &Stretch| it.entry.cpu.map(|cpu| cpu.to_string()).unwrap_or_default();
             self.write_table(&self.tasks, ("cpu", &cpu), out)?;
+            if self.older_tasks != 0 {
+                let older = counted(self.older_tasks as u64, "task");
+                writeln!(out, "and {older} seen only before these; -n shows more rows")?;
+            }
         }
         for (cpu, stretches) in &self.cpus {
             let cpu = cpu.map_or("The CPU".to_owned(), |cpu| format!("CPU {cpu}"));
@@ -112,7 +120,8 @@ impl<'a> Last<'a> {
             self.write_table(stretches, ("ticks", &|it| it.ticks.to_string()), out)?;
             if let Some(last) = stretches.iter().rfind(|it| it.entry.basis == Basis::Sampled) {
                 let masked = if last.entry.masked { ", with interrupts masked" } else { "" };
-                writeln!(out, "\n{cpu}'s last sample{masked}, innermost first")?;
+                let which = if is_filtered { " that passes the filters" } else { "" };
+                writeln!(out, "\n{cpu}'s last sample{which}{masked}, innermost first")?;
                 self.write_stack(last.entry.stack, out)?;
             }
         }

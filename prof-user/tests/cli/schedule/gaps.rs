@@ -79,7 +79,10 @@ fn damage_and_truncation_never_lengthen_an_interval() {
         let mut flipped = whole.clone();
         flipped[at..at + 16].iter_mut().for_each(|byte| *byte ^= 0x55);
         for bytes in [flipped, [&whole[..at], &whole[at + 700..]].concat(), whole[..at].to_vec()] {
-            let all = Desk::new(&bytes).json("prof latency capture --json");
+            let desk = Desk::new(&bytes);
+            let text = desk.succeed("prof latency capture").stdout.replace('\n', " ");
+            assert!(text.contains("an unknown number to damage"), "{text}");
+            let all = desk.json("prof latency capture --json");
             assert_eq!(briefs(&all["tasks"], "min_ns worst_ns"), ["30 30"]);
             assert_eq!(briefs(&all["spans"], "min_ns worst_ns"), ["100 100"]);
             assert!(all["spans"][0]["count"].as_u64().unwrap() < 3000);

@@ -97,6 +97,29 @@ fn a_capture_without_events_is_told_how_to_get_them() {
 }
 
 #[test]
+fn filters_that_leave_nothing_fail_every_view() {
+    let desk = desk(INVERSION);
+    for command in ["html -o page", "export -f perfetto -o out", "export -f firefox -o out", "ps"] {
+        for filter in ["--comm nobody", "--time 10..20", "--cpu 3"] {
+            desk.fail(&format!("prof {command} capture {filter}"), &["passes the filters"]);
+        }
+    }
+    desk.fail("prof latency capture --comm mid --name frame", &["passes the filters"]);
+    for refused in ["latency capture --user", "waits capture --kernel", "waits capture -n 0"] {
+        assert_eq!(desk.run(&format!("prof {refused}")).status, Some(2), "{refused}");
+    }
+    Desk::new(&[]).fail("prof latency capture", &["the capture is empty"]);
+}
+
+#[test]
+fn the_heading_counts_the_events_of_its_time_range() {
+    let desk =
+        desk("0 sample main, 0 preempt a, 1000 begin s, 2000 end s, 5000 begin s, 6000 end s");
+    let events = |time| desk.json(&format!("prof latency capture --json {time}"))["events"].clone();
+    assert_eq!([events(""), events("--time 4ms..")], [5, 2]);
+}
+
+#[test]
 fn hostile_names_stay_text() {
     let evil = "=<b>\"x\";\u{1b}[2J\u{202e}";
     let names = ["high", "bus", "frame", "tick"];

@@ -202,6 +202,8 @@ fn a_checksum_that_comes_with_a_later_header_holds_for_the_whole_run() {
     assert!(!folded.stderr.contains("unverified"));
     REBUILT.install(&desk, "new.elf");
     desk.fail("prof report capture --elf new.elf", &["not the kernel", "checksum"]);
+    let dumped = desk.run("prof dump capture --elf new.elf");
+    assert_eq!((dumped.status, dumped.stdout.as_str()), (Some(1), ""));
 }
 
 #[test]

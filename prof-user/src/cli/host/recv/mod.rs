@@ -14,6 +14,7 @@ use saver::{Saver, is_stdout};
 use screen::Shown;
 use watcher::Watcher;
 
+use crate::binary::symbols::{ElfArgument, Library};
 use crate::decode::memory;
 use crate::failure::Failure;
 use crate::model::{Summary, damage_notices};
@@ -59,7 +60,7 @@ impl Args {
         inputs::refuse(written, self.gdb.elf.as_deref().as_slice())?;
         let mut output = Saver::open(&self.output)?;
         if let Some(server) = self.source.gdb_server() {
-            return save_memory(&self.gdb.fetch(server)?, output);
+            return save_memory(&self.gdb.fetch(server)?, self.gdb.elf.as_deref(), output);
         }
         if self.gdb.are_given() {
             bail!(Failure::usage("--elf, --search and --leave-halted are for gdb:HOST:PORT"));
@@ -138,7 +139,7 @@ impl Args {
     }
 }
 
-fn save_memory(dump: &[u8], mut output: Saver) -> Result<()> {
+fn save_memory(dump: &[u8], elf: Option<&Path>, mut output: Saver) -> Result<()> {
     let mut summary = Summary::default();
     let read = memory::read(dump, &mut summary);
     damage_notices(&summary).iter().chain(&summary.remarks).for_each(Notice::print);
@@ -146,6 +147,11 @@ fn save_memory(dump: &[u8], mut output: Saver) -> Result<()> {
     let (count, path) =
         (terminal::counted(summary.samples, "sample"), output.finish(summary.samples > 0)?);
     read?;
+    if let Some(path) = elf {
+        let file = ElfArgument { path: path.into(), base: None };
+        let kernel = Library::new(&[file], None, false)?.kernel(&summary.header, &[]);
+        kernel.map_err(terminal::warning).ok();
+    }
     let saved = format!("{count}; {} bytes in {path}", dump.len());
     if summary.samples == 0 {
         bail!(

@@ -140,6 +140,7 @@ impl<'a> Replay<'a> {
             What::Missing => return self.begin_gap(cpu, None, is_last),
             _ => self.see(cpu),
         }
+        self.schedule.events += u64::from(self.is_in_window());
         let cast = self.cast;
         match what {
             What::Run { runner, left } if cast.knows_tasks => self.run(cpu, runner, left),

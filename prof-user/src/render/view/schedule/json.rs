@@ -91,7 +91,7 @@ pub fn heading(schedule: &Schedule, findings: &[Finding]) -> Value {
     let (profile, summary) = (&schedule.profile, &schedule.profile.summary);
     let notices = profile.notices.iter().chain(&schedule.notices);
     json!({
-        "events": summary.trace_events,
+        "events": schedule.events,
         "lost_events": summary.lost_events,
         "gaps": schedule.gaps.iter().filter(|gap| gap.lost != Some(0)).count(),
         "duration_ns": schedule.extent.ns(),

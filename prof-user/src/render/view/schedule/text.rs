@@ -107,15 +107,18 @@ impl<'a> Text<'a> {
     }
 
     pub fn heading(&mut self, name: &str, findings: &[Finding]) -> io::Result<()> {
-        let Schedule { profile, extent, cpus, .. } = self.schedule;
+        let Schedule { profile, extent, cpus, events, .. } = self.schedule;
         let mut heading = format!(
             "{name}: {} and {} in {} on {}, lost {}",
-            counted(profile.summary.trace_events, "event"),
+            counted(*events, "event"),
             counted(profile.samples(), "sample"),
             duration(extent.ns()),
             counted(cpus.len() as u64, "CPU"),
             counted(profile.summary.lost_events, "event"),
         );
+        if profile.summary.damaged_stretches != 0 {
+            heading += ", and an unknown number to damage";
+        }
         if self.schedule.seen_ns() < extent.ns() {
             heading += &format!("; {} lie outside gaps", duration(self.schedule.seen_ns()));
         }
@@ -158,7 +161,9 @@ impl<'a> Text<'a> {
         writeln!(self.output, "{bold}{}{}{bold:#}", numbers(titles), titles[last])?;
         for Row { cells, details } in &rows {
             let cells: Vec<&str> = cells.iter().map(String::as_str).collect();
-            writeln!(self.output, "{}{}", numbers(&cells), printable(cells[last]))?;
+            let (start, mut words) = (numbers(&cells), cells[last].split(' '));
+            let first = format!("{start}{}", words.next().unwrap_or_default());
+            self.wrapped([0, start.len() + 2], [first.as_str()].into_iter().chain(words))?;
             details.iter().try_for_each(|pieces| self.wrapped([indent + 6, indent + 8], pieces))?;
         }
         match of - rows.len() {
