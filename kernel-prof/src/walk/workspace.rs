@@ -83,21 +83,20 @@ impl<'a> Guide<'a> {
         if self.workspace.len() < STATE_WORDS + LEAST_CACHE {
             return None;
         }
+        // For the map, which finds its cache by address.
+        self.workspace.as_ptr().expose_provenance();
         // SAFETY: the words are enough, can be written through a shared reference, and are ours.
         let workspace: &mut Workspace<'_, K> =
             unsafe { &mut *self.workspace.as_ptr().cast_mut().cast() };
-        let cache = self.workspace.get(STATE_WORDS..)?;
         if self.workspace_epoch.get() != self.epoch.get() || !ptr::eq(workspace.table, table) {
             cold_path();
             // Acquire: pairs with the Release after a check, whose verdict we then see.
             self.workspace_epoch.set(self.epoch.load(Acquire));
             workspace.table = table;
-            let cache = cache.get(..cache_words(self.workspace.len()))?;
+            let cache =
+                self.workspace.get(STATE_WORDS..)?.get(..cache_words(self.workspace.len()))?;
             Map::make(&mut workspace.map, self.if_good(table), cache);
         }
-        // SAFETY: the map has been made, now or by an earlier walk of this epoch, in which the
-        // workspace keeps its size. But the profiler may have been moved since.
-        unsafe { workspace.map.assume_init_mut().iter_mut().for_each(|map| map.follow(cache)) };
         Some(workspace)
     }
 }

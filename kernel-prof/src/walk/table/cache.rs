@@ -4,8 +4,7 @@
 //!
 //! A wrong entry could make a walk wrong, but not fault.
 
-use core::marker::PhantomData;
-use core::ptr::NonNull;
+use core::{ptr, slice};
 
 use super::lookup::Found;
 use crate::format::table::Rule;
@@ -112,36 +111,43 @@ pub(in crate::walk) const LEAST_WORDS: usize = 2 << SET_BITS;
 /// For each set of addresses, the newer entry and the older one.
 #[derive(Clone, Copy)]
 pub(super) struct Cache<'a> {
-    /// Not a reference, since it dangles from a move of the profiler until [`Self::follow`].
-    sets: NonNull<[Word; 2]>,
-    last_set: usize,
+    sets: &'a [[Word; 2]],
     origin: usize,
-    words: PhantomData<&'a [Word]>,
 }
 
-impl<'a> Cache<'a> {
-    /// An empty one, unless the words are too few. It holds the addresses near `origin`: on a 32-bit
-    /// target those within 1 MiB, or 2 where instructions are aligned.
+/// A cache between two walks. It knows its words by their distance from itself, since both lie in a
+/// profiler that may be moved.
+pub(super) struct Kept {
+    distance: usize,
+    sets: usize,
+    origin: usize,
+}
+
+impl Kept {
+    /// An empty one that is to lie `at` this address, unless the words are too few. It holds the
+    /// addresses near `origin`: on a 32-bit target those within 1 MiB, or 2 where instructions are
+    /// aligned.
     #[inline(always)]
-    pub(super) fn new(words: &'a [Word], origin: usize) -> Option<Self> {
+    pub(super) fn new(at: usize, words: &[Word], origin: usize) -> Option<Self> {
         words.iter().for_each(|word| word.set(0));
-        let sets = words.as_chunks::<2>().0;
-        (sets.len() >= 1 << SET_BITS).then(|| Self {
-            sets: NonNull::from(sets).cast(),
-            last_set: sets.len() - 1,
-            // Its low bits must not carry two instructions into one.
-            origin: origin & !3,
-            words: PhantomData,
-        })
+        let (distance, sets) =
+            (words.as_ptr().expose_provenance().wrapping_sub(at), words.len() / 2);
+        // Its low bits must not carry two instructions into one.
+        (sets >= 1 << SET_BITS).then_some(Self { distance, sets, origin: origin & !3 })
     }
 
     /// # Safety
-    /// `words` must begin with those that it was made of, wherever they are now.
+    /// Its words must lie as far from it as they did, be exposed, and last for `'a`.
     #[inline(always)]
-    pub(super) unsafe fn follow(&mut self, words: &'a [Word]) {
-        self.sets = NonNull::from(words).cast();
+    pub(super) unsafe fn open<'a>(&self) -> Cache<'a> {
+        let first = ptr::from_ref(self).addr().wrapping_add(self.distance);
+        // SAFETY: the caller's promise.
+        let sets = unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(first), self.sets) };
+        Cache { sets, origin: self.origin }
     }
+}
 
+impl<'a> Cache<'a> {
     #[inline(always)]
     pub(super) fn place(self, address: usize, arch: Arch) -> Place<'a> {
         let distance = address.wrapping_sub(self.origin) as isize;
@@ -149,8 +155,8 @@ impl<'a> Cache<'a> {
         // A wide entry has room for the whole key. Its set then need not follow from the lowest
         // bits, in which calls from aligned functions often agree.
         let (set, tag) = if IS_WIDE { (distance >> 3, key) } else { (key, key >> SET_BITS) };
-        // SAFETY: the index is at most that of the last set.
-        Place { set: unsafe { self.sets.add(set as usize & self.last_set).as_ref() }, tag }
+        // SAFETY: the cache is not empty, so the mask is below its length.
+        Place { set: unsafe { self.sets.get_unchecked(set as usize & (self.sets.len() - 1)) }, tag }
     }
 }
 

@@ -43,7 +43,7 @@ impl<'a, K: Kernel> Walker<'a, K> {
         if K::ARCH == Arch::Arm && is_exception_return(pc) {
             return Err(if pc == exception::RESET { End::Complete } else { self.cross(map, None) });
         }
-        let found = match map.cache.place(pc, K::ARCH).get().and_then(Known::found) {
+        let found = match map.cache().place(pc, K::ARCH).get().and_then(Known::found) {
             Some(found) => found,
             None => {
                 let (known, found) = map.learn::<K>(pc, Purpose::Return);

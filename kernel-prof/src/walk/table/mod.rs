@@ -9,17 +9,17 @@ mod plain;
 use core::mem::MaybeUninit;
 
 pub(super) use cache::LEAST_WORDS;
-use cache::{Cache, Known};
+use cache::{Cache, Kept, Known};
 use lookup::{Found, Index, Site};
 
 use crate::format::table::Rule;
 use crate::kernel::{Arch, Kernel};
 use crate::sync::Word;
 
-/// A table, ready for walks.
+/// A table, ready for walks. It is only ever moved together with its cache's words.
 #[repr(C)]
 pub(super) struct Map<'a> {
-    cache: Cache<'a>,
+    cache: Kept,
     index: Index<'a>,
 }
 
@@ -44,16 +44,16 @@ impl<'a> Map<'a> {
         cache: &'a [Word],
     ) -> &'p mut Option<Self> {
         let Some(index) = Index::new(table) else { return place.write(None) };
-        let Some(cache) = Cache::new(cache, index.middle()) else { return place.write(None) };
-        place.write(Some(Self { cache, index }))
+        const { assert!(size_of::<Option<Self>>() == size_of::<Self>()) };
+        let at = place.as_ptr().addr() + core::mem::offset_of!(Self, cache);
+        place.write(Kept::new(at, cache, index.middle()).map(|cache| Self { cache, index }))
     }
 
-    /// # Safety
-    /// `cache` must begin with the words that it was made with, wherever they are now.
     #[inline(always)]
-    pub(super) unsafe fn follow(&mut self, cache: &'a [Word]) {
-        // SAFETY: the caller's promise.
-        unsafe { self.cache.follow(cache) };
+    fn cache(&self) -> Cache<'a> {
+        // SAFETY: `make` has exposed the words, and so does `Guide::open` in each later walk. A
+        // map is used in the place where it was made, or in the same place of a moved workspace.
+        unsafe { self.cache.open() }
     }
 
     /// Looks up an address and remembers it. Also gives the rule that was found, even if the
@@ -77,7 +77,7 @@ impl<'a> Map<'a> {
             Site::Case => Known::NOTHING,
         };
         if purpose != Purpose::Instruction {
-            self.cache.place(address, K::ARCH).remember(known, purpose == Purpose::Return);
+            self.cache().place(address, K::ARCH).remember(known, purpose == Purpose::Return);
         }
         (known, found)
     }

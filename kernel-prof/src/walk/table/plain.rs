@@ -18,7 +18,7 @@ impl<'a, K: Kernel> Walker<'a, K> {
             return false;
         }
         let words = Words::from(self.stack.kernel, self.registers.sp);
-        let (cache, room) = (map.cache, self.room());
+        let (cache, room) = (map.cache(), self.room());
         // The stack pointer counts those words.
         let (mut pc, mut sp, mut used) = (self.registers.pc, 0, self.used);
         // Only at the leaf is this another than `pc`.
