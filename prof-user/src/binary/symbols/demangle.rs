@@ -48,6 +48,10 @@ const CLONE_KINDS: &[&str] = &[
 
 /// The symbol of the function that this one is a copy or a part of; or this one.
 pub fn original(mut symbol: &str) -> &str {
+    // Most have no dot, and a kernel has a hundred thousand.
+    if memchr::memchr(b'.', symbol.as_bytes()).is_none() {
+        return symbol;
+    }
     loop {
         let is_number = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
         let unnumbered = match symbol.rsplit_once('.') {

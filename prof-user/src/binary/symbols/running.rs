@@ -20,7 +20,8 @@ pub fn kernel_has_build_id(build_id: &[u8]) -> bool {
 
 /// Starts to read [`KALLSYMS`], which takes the kernel a tenth of a second to write out.
 pub fn read_ahead() -> Option<JoinHandle<Result<Image>>> {
-    let read = || Image::open(Path::new(KALLSYMS)).inspect(|image| _ = image.symbols());
+    let index = |image: &Image| _ = image.symbols().all_namesakes();
+    let read = move || Image::open(Path::new(KALLSYMS)).inspect(index);
     thread::Builder::new().spawn(read).ok()
 }
 

@@ -9,7 +9,7 @@ use object::{
     BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionIndex, SectionKind,
     SymbolKind,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::aliases::{self, Candidate};
 use super::demangle::{demangle, original};
@@ -110,17 +110,24 @@ impl SymbolTable {
 
     /// The symbols of the functions with this demangled name, clones too, if there are several.
     pub(super) fn namesakes(&self, name: &str) -> &[Symbol] {
-        let index = || {
-            let symbols = || self.layers.iter().flatten();
-            let mut counts: FxHashMap<&str, u32> = FxHashMap::default();
-            symbols().for_each(|symbol| *counts.entry(original(&symbol.name)).or_default() += 1);
+        self.all_namesakes().get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn all_namesakes(&self) -> &FxHashMap<String, Vec<Symbol>> {
+        self.namesakes.get_or_init(|| {
+            let symbols = self.layers.iter().flatten();
+            let named: Vec<_> = symbols.map(|symbol| (original(&symbol.name), symbol)).collect();
+            let mut is_shared = FxHashMap::with_capacity_and_hasher(named.len(), FxBuildHasher);
+            for &(name, _) in &named {
+                is_shared.entry(name).and_modify(|it| *it = true).or_insert(false);
+            }
+            is_shared.retain(|_, is_shared| *is_shared);
             let mut index: FxHashMap<String, Vec<Symbol>> = FxHashMap::default();
-            for symbol in symbols().filter(|symbol| counts[original(&symbol.name)] > 1) {
-                index.entry(demangle(original(&symbol.name))).or_default().push(symbol.clone());
+            for (name, symbol) in named.into_iter().filter(|it| is_shared.contains_key(it.0)) {
+                index.entry(demangle(name)).or_default().push(symbol.clone());
             }
             index
-        };
-        self.namesakes.get_or_init(index).get(name).map_or(&[], Vec::as_slice)
+        })
     }
 }
 
