@@ -24,6 +24,9 @@ use crate::sync::Atomic;
 
 /// How long the reader may be held off before samples are lost outright.
 const HORIZON_US: u32 = 2_500_000;
+/// The reader's return does not cut this many ticks short, or on a slow line the samples would fall
+/// into step with the reader, and so with the work that it waits for.
+const SHORT_STRIDE: usize = 32;
 
 impl<K: Kernel, S: Storage> Sampler<K, S> {
     /// Links this file.
@@ -101,7 +104,8 @@ impl Pressure<'_> {
     #[inline]
     fn skips(self) -> bool {
         let (cpu, gap) = (self.0.cpu, &self.0.cpu.gap);
-        let skips = gap.to_skip.get() != 0 && self.depth().0 != 0;
+        let left = gap.to_skip.get();
+        let skips = left != 0 && (left <= SHORT_STRIDE || self.depth().0 != 0);
         if skips {
             gap.to_skip.add(usize::MAX);
             gap.skipped.add(1);
