@@ -116,12 +116,16 @@ fn hog_that_starves_the_pump_keeps_its_share() -> Result<()> {
 
 fn line_that_carries_a_quarter_keeps_the_shares() -> Result<()> {
     let needed = fs::metadata(&BUSY.get()?.capture.path)?.len() as u32 / Settings::DEFAULT.seconds;
-    let settings = Settings { seconds: 40, line_bytes_per_second: needed / 4, ..Settings::DEFAULT };
-    let run = settings.run(PLAIN.get()?, "slow-line")?;
-    let carried = 100.0 * count(&run.capture, "samples")? / run.number("milliseconds")?;
-    print!("{carried:.0}% of the samples carried, ");
-    ensure!(carried < 30.0, "the line was not in the way");
-    expect_true_shares(&run, &stacks(&run.capture)?)
+    // Whether the samples fall into step with the work depends on the speed.
+    for line_bytes_per_second in [needed * 3 / 10, needed / 4] {
+        let settings = Settings { seconds: 40, line_bytes_per_second, ..Settings::DEFAULT };
+        let run = settings.run(PLAIN.get()?, "slow-line")?;
+        let carried = 100.0 * count(&run.capture, "samples")? / run.number("milliseconds")?;
+        print!("{carried:.0}% of the samples carried, ");
+        ensure!(carried < 30.0, "the line was not in the way");
+        expect_true_shares(&run, &stacks(&run.capture)?)?;
+    }
+    Ok(())
 }
 
 fn interrupt_over_the_idle_task_is_its_own_root() -> Result<()> {
