@@ -214,7 +214,10 @@ mod tests {
             Arch::ALL.into_iter().flat_map(|a| distances.clone().map(move |d| (a, d)))
         {
             let words: [Word; LEAST_WORDS] = Default::default();
-            let cache = Cache::new(&words, ORIGIN).unwrap();
+            let mut kept = Kept { distance: 0, sets: 0, origin: 0 };
+            kept = Kept::new(ptr::from_ref(&kept).addr(), &words, ORIGIN).unwrap();
+            // SAFETY: it lies where it was told, and `words` outlives the cache.
+            let cache = unsafe { kept.open() };
             let (near, other) = (ORIGIN + 0x103, (ORIGIN + 0x103).wrapping_add(distance));
             cache.place(near, arch).remember(Known::of(Found(7)), true);
             cache.place(other, arch).remember(Known::of(Found(9)), true);
