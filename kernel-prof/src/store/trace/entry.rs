@@ -4,11 +4,9 @@
 //! label, [the time's bits 32 to 47]   time   subject   extra
 //! ```
 
-use crate::format::trace::END;
-
 /// Not on the wire: the ring opens. Its subject is the CPU's count of lost events, and its extra
-/// word the session.
-pub(crate) const OPENING: u8 = END + 1;
+/// word the session. It is the last kind that a label can hold, which leaves the next ones free.
+pub(crate) const OPENING: u8 = 15;
 
 const IS_NARROW: bool = usize::BITS < 64;
 
