@@ -25,6 +25,8 @@ pub const EXIT: u8 = 8;
 pub const MARK: u8 = 9;
 pub const BEGIN: u8 = 10;
 pub const END: u8 = 11;
+/// The rings keep the numbers above it for themselves.
+pub(crate) const LAST_KIND: u8 = END;
 
 /// As a detail: a stack follows a wait, or a deadline a span's beginning.
 pub const HAS_MORE: u8 = 1;

@@ -4,9 +4,17 @@
 //! label, [the time's bits 32 to 47]   time   subject   extra
 //! ```
 
+use crate::format::trace::LAST_KIND;
+
 /// Not on the wire: the ring opens. Its subject is the CPU's count of lost events, and its extra
-/// word the session. It is the last kind that a label can hold, which leaves the next ones free.
-pub(crate) const OPENING: u8 = 15;
+/// word the session.
+pub(crate) const OPENING: u8 = LAST_KIND + 1;
+
+// A slot's other states, which no event's first word may equal.
+pub(super) const EMPTY: usize = 0;
+pub(super) const ABANDONED: usize = 14;
+pub(super) const RELEASED: usize = 15;
+const _: () = assert!((OPENING as usize) < ABANDONED, "a label has no room for another kind");
 
 const IS_NARROW: bool = usize::BITS < 64;
 

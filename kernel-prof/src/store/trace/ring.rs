@@ -12,12 +12,8 @@
 use core::hint::cold_path;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::entry::{ABANDONED, EMPTY, RELEASED};
 use crate::sync::{Atomic, Word};
-
-// No event's first word is one of these.
-const EMPTY: usize = 0;
-const ABANDONED: usize = 14;
-const RELEASED: usize = 15;
 
 /// `head` and `tail` only grow, and wrap. The number of slots is a power of two.
 pub(crate) struct Events<'a, C = Word> {
