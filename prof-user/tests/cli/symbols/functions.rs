@@ -7,14 +7,14 @@ use crate::capture::astral;
 fn statics_of_one_name_are_told_apart_and_a_header_s_function_is_one() {
     let driver = |name: &str| {
         format!(
-            r#"#include "../shared.h"
+            r#"#include "../common.h"
             APART static void poll(void) {{ AT({name}); }}
             INLINE void wait(void) {{ AT({name}_wait); }}
             void {name}(void) {{ poll(); wait(); shared(); sink++; }}"#
         )
     };
     let shop = Workshop::new(&[
-        ("shared.h", "APART static void shared(void) { AT(shared); }"),
+        ("common.h", "APART static void shared(void) { AT(shared); }"),
         ("uart/io.c", &driver("uart")),
         ("spi/io.c", &driver("spi")),
         ("main.c", "APART void poll(void) { AT(global); } void start(void) { poll(); }"),
